@@ -1,0 +1,1 @@
+"""Fly without GPS by matching a camera against a map."""

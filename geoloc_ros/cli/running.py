@@ -1,0 +1,15 @@
+"""Runs a command, and turns what the user can mend into one line."""
+
+import sys
+
+import typer
+
+from geoloc_ros.errors import InputError
+
+
+def run(app: typer.Typer) -> None:
+    app.pretty_exceptions_enable = False
+    try:
+        app()
+    except (InputError, OSError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,1 @@
+"""Recorded flights in, results and a report out."""

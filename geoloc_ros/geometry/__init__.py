@@ -1,0 +1,1 @@
+"""Cameras, attitude, geodesy, terrain and rectification."""

@@ -1,0 +1,35 @@
+"""Rotations. The body frame is forward-right-down, and a camera looks along its down axis with the image's top forward."""
+
+import math
+
+import cv2
+import numpy as np
+from transforms3d import euler
+
+from geoloc_ros.arrays import Array
+
+
+def rotation(yaw_deg: float, pitch_deg: float, roll_deg: float) -> Array:
+    """`ned_from_body` (3, 3) for a yaw clockwise from north, a pitch nose-up and a roll right-wing-down."""
+    return np.asarray(euler.euler2mat(math.radians(yaw_deg), math.radians(pitch_deg), math.radians(roll_deg), "rzyx"))
+
+
+def angles(ned_from_body: Array) -> tuple[float, float, float]:
+    """The inverse of `rotation`, with yaw in [0, 360)."""
+    yaw, pitch, roll = map(math.degrees, euler.mat2euler(ned_from_body, "rzyx"))
+    return yaw % 360, pitch, roll
+
+
+def turn(vector_rad: Array) -> Array:
+    """The (3, 3) rotation about a vector by its length."""
+    return np.asarray(cv2.Rodrigues(np.asarray(vector_rad, float))[0])
+
+
+def turn_vector(matrix: Array) -> Array:
+    """The inverse of `turn`."""
+    return np.asarray(cv2.Rodrigues(matrix)[0][:, 0])
+
+
+def wrap(angle_rad: float) -> float:
+    """The same angle in [-pi, pi)."""
+    return (angle_rad + math.pi) % math.tau - math.pi

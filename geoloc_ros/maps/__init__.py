@@ -1,0 +1,1 @@
+"""Read users' imagery, and build and open a map."""

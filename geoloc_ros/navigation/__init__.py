@@ -1,0 +1,1 @@
+"""Odometry, the filter, integrity, and the Localizer that runs them."""

@@ -1,0 +1,25 @@
+"""The settings that the node and replay share."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Settings(BaseModel):
+    """Each is a way to be wrong by tens of metres. None picks the default that its description gives."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    mount_yaw_deg: float = Field(0.0, ge=-360, le=360, description="The image's top, clockwise from the nose.")
+    mount_pitch_deg: float = Field(0.0, ge=-90, le=90, description="The camera's tilt from straight down toward the image's top.")
+    mount_roll_deg: float = Field(0.0, ge=-90, le=90, description="The camera's tilt toward the image's left.")
+    takeoff_elevation_m: float | None = Field(
+        None, ge=-500, le=9000, description="Above sea level (EGM96). Default: from the elevation model."
+    )
+    map_error_m: float | None = Field(
+        None, ge=0.1, le=100, description="The map's own error. Default: 3 m or one pixel of its imagery, whichever is more."
+    )
+    lost_sigma_m: float | None = Field(
+        None, ge=1, le=1000, description="The sigma at which coast becomes lost. Default: 15 m or 5% of the height, whichever is more."
+    )
+    calibration: Path | None = Field(None, description="A file from geoloc calibrate. What it measured replaces these settings.")

@@ -1,0 +1,1 @@
+"""Where exactly? Dense features, correlation and the camera's pose."""

@@ -1,0 +1,1 @@
+"""Which part of the map is this? Colour transfer, the encoder and the gallery."""

@@ -1,0 +1,1 @@
+"""The trainer. Nothing that flies imports it."""

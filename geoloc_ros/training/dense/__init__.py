@@ -1,0 +1,1 @@
+"""Training of registration's dense-feature network."""
