@@ -13,6 +13,7 @@ class Settings(BaseModel):
     mount_yaw_deg: float = Field(0.0, ge=-360, le=360, description="The image's top, clockwise from the nose.")
     mount_pitch_deg: float = Field(0.0, ge=-90, le=90, description="The camera's tilt from straight down toward the image's top.")
     mount_roll_deg: float = Field(0.0, ge=-90, le=90, description="The camera's tilt toward the image's left.")
+    gimbal: bool = Field(False, description="The attitude is the gimbal's own, so a heading that is far off is no sign of a wrong mount.")
     takeoff_elevation_m: float | None = Field(
         None, ge=-500, le=9000, description="Above sea level (EGM96). Default: from the elevation model."
     )
