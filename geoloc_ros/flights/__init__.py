@@ -1,1 +1,1 @@
-"""Recorded flights in, results and a report out."""
+"""Recorded flights in, results and report out."""

@@ -1,0 +1,68 @@
+"""Options that several commands share. They are made from the models that they fill, so each is described once."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from pydantic import BaseModel, ValidationError
+
+from geoloc_ros.errors import InputError
+
+FlightArgument = Annotated[
+    Path, typer.Argument(metavar="FLIGHT", help="A flight folder, a ROS bag, a folder of photos, or a video.")
+]
+MapOption = Annotated[
+    Path | None, typer.Option("--map", metavar="MAP", help="Default: the map that geoloc map build made without -o.")
+]
+
+
+def with_models(command: Callable[..., None]) -> Callable[..., None]:
+    """Show each field of the command's pydantic parameters as an option, and hand the command the filled models."""
+    parameters = inspect.signature(command).parameters
+    models = {
+        name: parameter.annotation
+        for name, parameter in parameters.items()
+        if type(parameter.annotation) is type(BaseModel)
+    }
+
+    @functools.wraps(command)
+    def filled(**values: Any) -> None:
+        command(**{name: _fill(models[name], values) if name in models else values[name] for name in parameters})
+
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    shown = {name: parameter.replace(kind=keyword) for name, parameter in parameters.items() if name not in models}
+    for name, model in models.items():
+        for field, info in model.model_fields.items():  # a field that two models share is one option
+            option = typer.Option(_flag(field), help=info.description, rich_help_panel=name.capitalize())
+            annotation: Any = Annotated[info.annotation, option]
+            shown.setdefault(field, inspect.Parameter(field, keyword, default=info.default, annotation=annotation))
+    filled.__signature__ = inspect.Signature(list(shown.values()))  # type: ignore[attr-defined]
+    filled.__annotations__ = {name: parameter.annotation for name, parameter in shown.items()}
+    return filled
+
+
+def _flag(field: str) -> str:
+    return "--" + field.replace("_", "-")
+
+
+def _fill(model: type[BaseModel], values: dict[str, Any]) -> BaseModel:
+    try:
+        return model(**{field: values[field] for field in model.model_fields if values[field] is not None})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(
+            " ".join([*(f"{_flag(str(name))}:" for name in fault["loc"][:1]), f"{fault['msg']}."])
+        ) from None
+
+
+def parse_place(text: str) -> tuple[float, float]:
+    """LAT,LON in decimal degrees, as typed or as pasted from a map."""
+    number = r"([-+]?\d+(?:\.\d*)?)"
+    found = re.fullmatch(rf"[\s(]*{number}\s*[,;\s]\s*{number}[\s)]*", text.replace("−", "-"))
+    if not found or abs(float(found[1])) > 90 or abs(float(found[2])) > 180:
+        raise InputError(f"{text!r} is not a place. Give latitude, then longitude, in degrees: 47.3977,8.5456.")
+    return float(found[1]), float(found[2])

@@ -1,0 +1,48 @@
+"""`geoloc replay`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from geoloc_ros.cli.options import FlightArgument, MapOption, parse_place, with_models
+from geoloc_ros.flights.options import FlightOptions
+from geoloc_ros.navigation.settings import Settings
+
+app = typer.Typer()
+
+
+@app.command("replay")
+@with_models
+def replay_command(
+    path: FlightArgument,
+    out: Annotated[Path, typer.Option("--out", "-o", metavar="OUT", help="The folder for fixes.csv and the report.")],
+    recording: FlightOptions,
+    settings: Settings,
+    map_path: MapOption = None,
+    cold: Annotated[bool, typer.Option("--cold", help="Forget everything between frames.")] = False,
+    start: Annotated[str | None, typer.Option(metavar="LAT,LON", help="Where the first frame was taken.")] = None,
+    no_report: Annotated[bool, typer.Option("--no-report", help="Write only fixes.csv.")] = False,
+) -> None:
+    """Find a recorded flight on a map, with the code that flies."""
+    from rich.console import Console
+    from rich.progress import track
+
+    from geoloc_ros.flights.open import open_flight
+    from geoloc_ros.flights.outputs import write_outputs
+    from geoloc_ros.flights.replay import replay
+    from geoloc_ros.maps.map import Map
+    from geoloc_ros.navigation.localizer import Localizer
+    from geoloc_ros.resources import default_map
+
+    place = None if start is None else parse_place(start)
+    area = Map.open(map_path or default_map())
+    flight = open_flight(path, recording, near=(area.frame.lat, area.frame.lon))
+    results = replay(
+        flight, Localizer(area, flight.camera, flight.settings(settings)), cold, place, previews=not no_report
+    )
+    console = Console(stderr=True)
+    shown = track(
+        results, "Replaying", len(flight.records), console=console, transient=True, disable=not console.is_terminal
+    )
+    typer.echo(write_outputs(out, flight, shown, area, report=not no_report))

@@ -1,0 +1,65 @@
+"""A recorded flight, whatever file it came from."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from geoloc_ros.arrays import Array
+from geoloc_ros.errors import InputError
+from geoloc_ros.geometry.camera import Camera
+from geoloc_ros.navigation.messages import Frame
+from geoloc_ros.navigation.settings import Settings
+
+LatLon = tuple[float, float]
+
+MAX_FRAMES = 500_000  # over four hours at 30 Hz; their results take about 1 GB
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """A `Frame` with a name in place of its image."""
+
+    name: str
+    t_s: float
+    height_m: float | None = None
+    yaw_deg: float | None = None
+    pitch_deg: float | None = None
+    roll_deg: float | None = None
+    landed: bool = False
+
+    def frame(self, image: Array | None) -> Frame:
+        return Frame(self.t_s, image, self.height_m, self.yaw_deg, self.pitch_deg, self.roll_deg, self.landed)
+
+
+@dataclass(frozen=True)
+class Flight:
+    """Images stay on disk until `frames` asks for them. GPS is in `truth` and nowhere else."""
+
+    path: Path
+    camera: Camera
+    records: list[Record]
+    # Rising indices into `records` → one image for each, None where it cannot be decoded.
+    read_images: Callable[[Sequence[int]], Iterator[Array | None]]
+    truth: dict[str, LatLon] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # what the user should know, such as where a cut file ends
+    gimbal: bool = False  # the angles are a gimbal's own
+
+    def settings(self, given: Settings) -> Settings:
+        """The user's settings, with what the recording itself shows."""
+        return given.model_copy(update={"gimbal": given.gimbal or self.gimbal})
+
+    def frames(self, indices: Sequence[int] | None = None) -> Iterator[tuple[str, Frame]]:
+        """Every frame with its name, or only those at these rising indices. It can be called again."""
+        indices = range(len(self.records)) if indices is None else indices
+        for index, image in zip(indices, self.read_images(indices), strict=True):
+            yield self.records[index].name, self.records[index].frame(image)
+
+
+def check_length(path: Path, frames: int) -> None:
+    if frames > MAX_FRAMES:
+        raise InputError(f"{path} holds more than {MAX_FRAMES:,} frames, which is the limit. Split it into parts.")
+
+
+def is_place(lat: float, lon: float) -> bool:
+    """False for NaN, and for the (0, 0) that receivers report before they have a fix."""
+    return abs(lat) <= 90 and abs(lon) <= 180 and (lat, lon) != (0, 0)
