@@ -1,0 +1,34 @@
+"""Routes: (N, 3) waypoints as (north, east, height above take-off) in metres."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from geoloc_ros.arrays import Array
+from geoloc_ros.geometry.grid import Grid
+
+Pattern = Literal["survey", "loop", "eight", "line", "random"]
+
+_MIN_SHARE = 0.2  # of the area's width, which a pattern spans even if the view then leaves the imagery
+_MAX_SPAN = 20  # heights: on a large area a pattern stays in the middle, 2 km across at 100 m
+_RANDOM_LEGS = 40
+
+
+def pattern(name: Pattern, area: Grid, height_m: float, seed: int = 0) -> Array:
+    """A route that stays one height inside the area's edges. `loop` and `eight` end where they start."""
+    sides = np.array(area.shape) * area.gsd_m
+    half = np.clip(sides - 2 * height_m, sides * _MIN_SHARE, None).clip(max=_MAX_SPAN * height_m) / 2
+    turn = np.linspace(0, math.tau, 73)
+    if name == "survey":
+        lanes = np.linspace(-1, 1, max(2, round(2 * half[0] / height_m) + 1))
+        unit = np.array([(lane, side * (-1) ** index) for index, lane in enumerate(lanes) for side in (-1, 1)])
+    elif name == "loop":
+        unit = np.column_stack([-np.cos(turn), np.sin(turn)])
+    elif name == "eight":
+        unit = np.column_stack([np.sin(2 * turn), np.sin(turn)])
+    elif name == "line":
+        unit = np.array([(-1, -1), (1, 1)])
+    else:
+        unit = np.random.default_rng(seed).uniform(-1, 1, (_RANDOM_LEGS + 1, 2))
+    return np.column_stack([area.centre + unit * half, np.full(len(unit), height_m)])

@@ -1,0 +1,136 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from geoloc_ros.errors import InputError
+from geoloc_ros.geometry.attitude import rotation
+from geoloc_ros.geometry.camera import Camera
+from geoloc_ros.geometry.geodesy import LocalFrame, offset_m
+from geoloc_ros.geometry.grid import Grid
+from geoloc_ros.geometry.terrain import Terrain
+from geoloc_ros.sim.flight import Rig, Simulation
+from geoloc_ros.sim.ground import Ground
+from geoloc_ros.sim.motion import Trajectory
+from geoloc_ros.sim.render import Renderer
+from geoloc_ros.sim.route import pattern
+from geoloc_ros.sim.sensors import PERFECT, Errors
+
+SMALL = Rig(Camera.from_field_of_view(96, 72, 70))
+CORNER = np.array([(0, 0, 100), (200, 0, 100), (200, 200, 100)])
+PICTURE = cv2.resize(np.random.default_rng(0).integers(20, 180, (300, 300, 3), np.uint8), None, fx=3, fy=3)
+
+
+@pytest.fixture(scope="module")
+def ground():
+    return Ground.of_picture(PICTURE, LocalFrame(-33.0, 151.0), 1.0)
+
+
+def fly(ground, errors, rig=SMALL, **more):
+    return list(Simulation(ground, Trajectory(CORNER), rig, errors, **{"rate_hz": 2, **more}))
+
+
+def test_the_true_velocity_is_that_of_the_true_positions(ground):
+    truths = [truth for _, truth in fly(ground, PERFECT, rate_hz=10)]
+    for before, truth, after in zip(truths, truths[1:], truths[2:], strict=False):
+        moved = (*offset_m(before.lat, before.lon, after.lat, after.lon), before.height_m - after.height_m)
+        assert np.divide(moved, 0.2) == pytest.approx(truth.velocity_ned, abs=0.01)
+
+
+def test_it_leans_forward_at_speed_into_a_turn_and_against_the_wind():
+    def mean_lean(trajectory, start, end):
+        return np.mean([-trajectory.at(t).ned_from_body[:2, 2] for t in np.arange(start, end, 0.2)], axis=0)
+
+    calm = Trajectory(CORNER)
+    assert mean_lean(calm, 0, 14) == pytest.approx((0.15, 0), abs=0.02)
+    assert mean_lean(calm, 19, 21)[0] < -0.05
+    assert mean_lean(calm, 19, 21)[1] > 0.2
+    assert mean_lean(Trajectory(CORNER, wind_ne=(0, 8)), 0, 14)[1] < -0.1
+
+
+def test_a_whole_flight_starts_and_ends_at_rest_on_the_ground_and_never_jerks():
+    trajectory = Trajectory(CORNER, takeoff=True)
+    states = [trajectory.at(t) for t in np.arange(0, trajectory.duration_s, 0.1)]
+    for state, place in ((states[20], (0, 0, 0)), (states[-20], (200, 200, 0))):
+        assert state.landed
+        assert state.position_ned == pytest.approx(place, abs=1e-3)
+        assert state.velocity_ned == pytest.approx((0, 0, 0), abs=1e-3)
+    assert min(state.position_ned[2] for state in states) == pytest.approx(-100, abs=0.5)
+    assert max(state.position_ned[2] for state in states) < 1e-3
+    assert np.linalg.norm(np.diff([state.velocity_ned for state in states], axis=0), axis=1).max() < 0.35
+
+
+def test_default_errors_are_3_degrees_of_compass_2_percent_of_height_and_a_drifting_tilt(ground):
+    route = pattern("survey", ground.grid, 100)
+    flight = list(Simulation(ground, Trajectory(route), SMALL, rate_hz=0.5))
+    yaw = [(frame.yaw_deg - truth.yaw_deg + 180) % 360 - 180 for frame, truth in flight]
+    assert np.abs(yaw) == pytest.approx(3, abs=0.3)
+    assert abs(np.mean([frame.height_m / truth.height_m for frame, truth in flight]) - 1) == pytest.approx(0.02, 0.05)
+    assert np.std([frame.pitch_deg - truth.pitch_deg for frame, truth in flight]) == pytest.approx(0.3, 0.2)
+
+
+def test_a_seed_gives_the_same_flight_again_and_another_seed_does_not(ground):
+    first, again, other = (fly(ground, Errors(cloud=0.3), duration_s=1, seed=seed)[1][0] for seed in (1, 1, 2))
+    assert np.array_equal(first.image, again.image)
+    assert first.height_m == again.height_m != other.height_m
+
+
+@pytest.mark.parametrize("gimbal", [False, True])
+def test_the_frames_angles_and_the_mount_give_the_cameras_pose(ground, gimbal):
+    frame, truth = fly(ground, PERFECT, replace(SMALL, mount_deg=(90, 30, 0), gimbal=gimbal), duration_s=1)[1]
+    camera = rotation(frame.yaw_deg, frame.pitch_deg, frame.roll_deg) @ (np.eye(3) if gimbal else rotation(90, 30, 0))
+    expected = Renderer(ground, SMALL.camera)(np.array([truth.north_m, truth.east_m, -truth.altitude_m]), camera)
+    assert np.abs(frame.image.astype(int) - expected).mean() < 0.1
+    assert ((frame.pitch_deg, frame.roll_deg) == pytest.approx((30, 0), abs=1e-6)) == gimbal
+
+
+def test_a_mount_error_turns_the_image_and_not_the_angles(ground):
+    wrong = fly(ground, replace(PERFECT, mount_deg=(0, 5, 0)), duration_s=1)[1][0]
+    stated = fly(ground, PERFECT, replace(SMALL, mount_deg=(0, 5, 0)), duration_s=1)[1][0]
+    assert np.array_equal(wrong.image, stated.image)
+    assert wrong.pitch_deg == stated.pitch_deg
+
+
+def test_a_delayed_camera_shows_the_past_under_the_present_stamp(ground):
+    prompt, late = (fly(ground, replace(PERFECT, delay_s=delay), duration_s=2) for delay in (0, 0.5))
+    assert np.array_equal(late[2][0].image, prompt[1][0].image)
+    assert late[2][1] == prompt[2][1]
+
+
+def test_a_slow_shutter_blurs_along_the_track(ground):
+    sharp, slow = (fly(ground, replace(PERFECT, shutter_s=s), duration_s=1)[1][0].image.astype(int) for s in (0, 0.8))
+    along, across = (np.diff(slow, axis=axis).std() / np.diff(sharp, axis=axis).std() for axis in (0, 1))
+    assert along < 0.8 * across
+
+
+def test_cloud_hides_about_its_share_and_dropouts_lose_theirs(ground):
+    route = Trajectory(pattern("survey", ground.grid, 100))
+    flight = list(Simulation(ground, route, SMALL, replace(PERFECT, cloud=0.4, dropouts=0.25), rate_hz=0.5))
+    assert len(flight) / (route.duration_s / 2) == pytest.approx(0.75, abs=0.07)
+    assert np.mean([frame.image.mean(2) > 168 for frame, _ in flight]) == pytest.approx(0.4, abs=0.1)
+
+
+def test_exposure_changes_the_brightness(ground):
+    steady, changing = (fly(ground, replace(PERFECT, exposure_stops=stops)) for stops in (0, 0.5))
+    gains = [b.image.mean() / a.image.mean() for (a, _), (b, _) in zip(steady, changing, strict=True)]
+    assert np.std(np.log2(gains) * 2.2) == pytest.approx(0.5, 0.3)
+
+
+def test_a_route_into_a_hill_is_refused():
+    hill = Terrain(Grid.around(0, 0, 100, 9, 9), np.tile(np.arange(9) * 80.0, (9, 1)))
+    with pytest.raises(InputError, match="meets the ground"):
+        Simulation(Ground.of_picture(PICTURE, LocalFrame(0, 0), 1.0, hill), Trajectory(CORNER))
+
+
+def test_a_route_of_days_is_refused():
+    with pytest.raises(InputError, match="hours"):
+        Trajectory(CORNER * (1e6, 1, 1))
+
+
+@pytest.mark.parametrize("name", ["survey", "loop", "eight", "line", "random"])
+def test_patterns_keep_one_height_inside_the_edges(name):
+    route = pattern(name, Grid(500, -100, 0.5, 1600, 2000), 100)
+    assert (route >= (-200.001, -0.001, 100)).all()
+    assert (route <= (400.001, 800.001, 100)).all()
+    assert (np.ptp(route[:, :2], axis=0) > 500).all()
