@@ -58,7 +58,7 @@ class Simulation:
         self,
         ground: Ground,
         trajectory: Trajectory,
-        rig: Rig = Rig(),  # noqa: B008 (frozen)
+        rig: Rig = Rig(),
         errors: Errors = Errors(),  # noqa: B008 (frozen)
         rate_hz: float = 10.0,
         duration_s: float = math.inf,

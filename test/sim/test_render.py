@@ -19,7 +19,7 @@ SLOPE = Terrain(Grid.around(0, 0, 10, 41, 41), np.tile(np.linspace(-40, 40, 41),
 def spot(north, east, terrain=FLAT):
     """Black ground, 400 m wide, with one soft light on it."""
     along = (np.arange(1600) - 799.5) * 0.25
-    light = np.exp(-((-along[:, None] - north) ** 2 + (along - east) ** 2) / (2 * 1.2**2))
+    light = np.exp(-((-along[:, None] - north) ** 2 + (along - east) ** 2) / (2 * 0.4**2))
     return Ground.of_picture(np.repeat(np.rint(light * 250).astype(np.uint8)[..., None], 3, 2), FRAME, 0.25, terrain)
 
 
