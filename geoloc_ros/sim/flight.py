@@ -1,8 +1,9 @@
 """A simulated flight: frames as the Localizer takes them, and the truth beside them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,12 +15,15 @@ from geoloc_ros.navigation.messages import Frame
 from geoloc_ros.sim.ground import Ground
 from geoloc_ros.sim.motion import State, Trajectory
 from geoloc_ros.sim.optics import Optics, Pose
+from geoloc_ros.sim.options import Errors
 from geoloc_ros.sim.render import Renderer
-from geoloc_ros.sim.sensors import Errors, Instruments
+from geoloc_ros.sim.sensors import Instruments
 
 CAMERA = Camera.from_field_of_view(640, 480, 70)
 LEGS_M = 0.25  # the lens's height over the ground when the aircraft stands on it
 _DROPOUT_S = 1.0
+_USUAL = Errors()
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ class Simulation:
         ground: Ground,
         trajectory: Trajectory,
         rig: Rig = Rig(),
-        errors: Errors = Errors(),  # noqa: B008 (frozen)
+        errors: Errors = _USUAL,
         rate_hz: float = 10.0,
         duration_s: float = math.inf,
         seed: int = 0,
@@ -81,7 +85,7 @@ class Simulation:
             )
         mount = rotation(*rig.mount_deg)
         self._held = mount if rig.gimbal else np.eye(3)
-        self._carrier_from_camera = self._held.T @ rotation(*np.add(rig.mount_deg, errors.mount_deg))
+        self._carrier_from_camera = self._held.T @ rotation(*np.add(rig.mount_deg, errors.mount_error_deg))
 
     def __len__(self) -> int:
         return len(self.times_s)
@@ -111,6 +115,14 @@ class Simulation:
         vn, ve, vd = map(float, true_from_plane @ state.velocity_ned)
         attitude = angles(true_from_plane @ self._carrier(state))
         return Truth(t_s, lat, lon, north, east, -down, self.takeoff_elevation_m - down, (vn, ve, vd), *attitude)
+
+
+def counted(
+    items: Iterable[_Item], stage: str, total: int, progress: Callable[[str, int, int], None]
+) -> Iterator[_Item]:
+    for done, item in enumerate(items, 1):
+        yield item
+        progress(stage, done, total)
 
 
 def _survivors(times_s: Array, dropouts: float, seed: int) -> Array:

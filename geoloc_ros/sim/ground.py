@@ -80,6 +80,12 @@ class Ground:
 
         return cls(frame, whole, read, terrain)
 
+    def holds(self, places: Array) -> Array:
+        """(..., 2) as (north, east) → whether each lies within the imagery's extent."""
+        return np.asarray(
+            (np.abs(places - self.grid.centre) <= np.array(self.grid.shape) * self.grid.gsd_m / 2).all(-1)
+        )
+
     def level_grid(self, level: int) -> Grid:
         """The imagery's extent in a level's pixels."""
         if level >= 0:

@@ -8,8 +8,8 @@ import numpy as np
 
 from geoloc_ros.arrays import Array
 from geoloc_ros.sim.noise import Wander, fractal
+from geoloc_ros.sim.options import Errors
 from geoloc_ros.sim.render import Renderer
-from geoloc_ros.sim.sensors import Errors
 
 Pose = tuple[Array, Array]  # position_ned, ned_from_camera
 

@@ -1,14 +1,16 @@
 """Routes: (N, 3) waypoints as (north, east, height above take-off) in metres."""
 
 import math
-from typing import Literal
+from pathlib import Path
 
 import numpy as np
 
 from geoloc_ros.arrays import Array
+from geoloc_ros.errors import InputError
 from geoloc_ros.geometry.grid import Grid
-
-Pattern = Literal["survey", "loop", "eight", "line", "random"]
+from geoloc_ros.maps.plan import read_plan
+from geoloc_ros.sim.ground import Ground
+from geoloc_ros.sim.options import Pattern
 
 _MIN_SHARE = 0.2  # of the area's width, which a pattern spans even if the view then leaves the imagery
 _MAX_SPAN = 20  # heights: on a large area a pattern stays in the middle, 2 km across at 100 m
@@ -32,3 +34,23 @@ def pattern(name: Pattern, area: Grid, height_m: float, seed: int = 0) -> Array:
     else:
         unit = np.random.default_rng(seed).uniform(-1, 1, (_RANDOM_LEGS + 1, 2))
     return np.column_stack([area.centre + unit * half, np.full(len(unit), height_m)])
+
+
+def from_plan(path: Path, ground: Ground, clearance_m: float | None = None) -> Array:
+    """A QGroundControl plan, from above its home. Waypoints that follow the terrain are flown `clearance_m` over it."""
+    lat, lon, heights = np.array(read_plan(path), float).T
+    places = np.column_stack(ground.frame.to_local(lat, lon))
+    if not ground.holds(places).any():
+        raise InputError(f"No waypoint of {path} lies on the imagery. Give imagery of the plan's area.")
+    following = np.isnan(heights)
+    if following.any() and clearance_m is None:
+        raise InputError(f"{path} follows the terrain. Say how far above it with --height.")
+    if clearance_m is not None:
+        if not following.any():
+            raise InputError(f"{path} has its own heights. Leave out --height.")
+        elevations = ground.terrain.elevation(places)
+        heights[following] = (elevations - elevations[0] + clearance_m)[following]
+    route = np.column_stack([places, heights])[heights != 0]  # whether to take off and land is the trajectory's choice
+    if not len(route):
+        raise InputError(f"{path} never leaves the ground. Give its waypoints a height.")
+    return np.vstack([(*places[0], route[0, 2]), route])

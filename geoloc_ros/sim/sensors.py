@@ -1,36 +1,17 @@
 """What the aircraft's instruments report, and how they err."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from geoloc_ros.arrays import Array
 from geoloc_ros.geometry.attitude import angles, rotation
 from geoloc_ros.sim.noise import Wander
+from geoloc_ros.sim.options import Errors
 
 _TILT_PERIOD_S = 40.0
 _BAROMETER_PERIOD_S = 15.0
 _BAROMETER_WHITE = 0.3  # the share of the barometer's noise that is new in each sample
 
-
-@dataclass(frozen=True)
-class Errors:
-    """The seed picks the signs of the compass's bias and of the height's error. The mount's error is as given."""
-
-    compass_deg: float = 3.0
-    height_share: float = 0.02
-    tilt_deg: float = 0.3  # root mean square of a slow drift, on each of pitch and roll
-    barometer_m: float = 0.2
-    mount_deg: tuple[float, float, float] = (0.0, 0.0, 0.0)  # yaw, pitch and roll, added to the stated mount
-    delay_s: float = 0.0  # an image is this much older than its stamp
-    shutter_s: float = 0.002  # blurs by the motion within it
-    exposure_stops: float = 0.15  # root mean square of the changes in brightness
-    pixel_noise: float = 2.0  # grey levels
-    cloud: float = 0.0  # the share of the ground that cloud hides
-    dropouts: float = 0.0  # the share of frames that are lost, in bursts of about a second
-
-
-PERFECT = Errors(0, 0, 0, 0, shutter_s=0, exposure_stops=0, pixel_noise=0)
+PERFECT = Errors.model_validate({name: 0 for name in Errors.model_fields if name != "mount_error_deg"})
 
 
 class Instruments:

@@ -13,9 +13,10 @@ from geoloc_ros.geometry.terrain import Terrain
 from geoloc_ros.sim.flight import Rig, Simulation
 from geoloc_ros.sim.ground import Ground
 from geoloc_ros.sim.motion import Trajectory
+from geoloc_ros.sim.options import Errors
 from geoloc_ros.sim.render import Renderer
 from geoloc_ros.sim.route import pattern
-from geoloc_ros.sim.sensors import PERFECT, Errors
+from geoloc_ros.sim.sensors import PERFECT
 
 SMALL = Rig(Camera.from_field_of_view(96, 72, 70))
 CORNER = np.array([(0, 0, 100), (200, 0, 100), (200, 200, 100)])
@@ -25,6 +26,10 @@ PICTURE = cv2.resize(np.random.default_rng(0).integers(20, 180, (300, 300, 3), n
 @pytest.fixture(scope="module")
 def ground():
     return Ground.of_picture(PICTURE, LocalFrame(-33.0, 151.0), 1.0)
+
+
+def only(**errors):
+    return PERFECT.model_copy(update=errors)
 
 
 def fly(ground, errors, rig=SMALL, **more):
@@ -86,33 +91,33 @@ def test_the_frames_angles_and_the_mount_give_the_cameras_pose(ground, gimbal):
 
 
 def test_a_mount_error_turns_the_image_and_not_the_angles(ground):
-    wrong = fly(ground, replace(PERFECT, mount_deg=(0, 5, 0)), duration_s=1)[1][0]
+    wrong = fly(ground, only(mount_error_deg=(0, 5, 0)), duration_s=1)[1][0]
     stated = fly(ground, PERFECT, replace(SMALL, mount_deg=(0, 5, 0)), duration_s=1)[1][0]
     assert np.array_equal(wrong.image, stated.image)
     assert wrong.pitch_deg == stated.pitch_deg
 
 
 def test_a_delayed_camera_shows_the_past_under_the_present_stamp(ground):
-    prompt, late = (fly(ground, replace(PERFECT, delay_s=delay), duration_s=2) for delay in (0, 0.5))
+    prompt, late = (fly(ground, only(delay_s=delay), duration_s=2) for delay in (0, 0.5))
     assert np.array_equal(late[2][0].image, prompt[1][0].image)
     assert late[2][1] == prompt[2][1]
 
 
 def test_a_slow_shutter_blurs_along_the_track(ground):
-    sharp, slow = (fly(ground, replace(PERFECT, shutter_s=s), duration_s=1)[1][0].image.astype(int) for s in (0, 0.8))
+    sharp, slow = (fly(ground, only(shutter_s=s), duration_s=1)[1][0].image.astype(int) for s in (0, 0.8))
     along, across = (np.diff(slow, axis=axis).std() / np.diff(sharp, axis=axis).std() for axis in (0, 1))
     assert along < 0.8 * across
 
 
 def test_cloud_hides_about_its_share_and_dropouts_lose_theirs(ground):
     route = Trajectory(pattern("survey", ground.grid, 100))
-    flight = list(Simulation(ground, route, SMALL, replace(PERFECT, cloud=0.4, dropouts=0.25), rate_hz=0.5))
+    flight = list(Simulation(ground, route, SMALL, only(cloud=0.4, dropouts=0.25), rate_hz=0.5))
     assert len(flight) / (route.duration_s / 2) == pytest.approx(0.75, abs=0.07)
     assert np.mean([frame.image.mean(2) > 168 for frame, _ in flight]) == pytest.approx(0.4, abs=0.1)
 
 
 def test_exposure_changes_the_brightness(ground):
-    steady, changing = (fly(ground, replace(PERFECT, exposure_stops=stops)) for stops in (0, 0.5))
+    steady, changing = (fly(ground, only(exposure_stops=stops)) for stops in (0, 0.5))
     gains = [b.image.mean() / a.image.mean() for (a, _), (b, _) in zip(steady, changing, strict=True)]
     assert np.std(np.log2(gains) * 2.2) == pytest.approx(0.5, 0.3)
 

@@ -38,7 +38,7 @@ def test_a_level_camera_heading_east_sees_north_on_its_left():
 @pytest.mark.parametrize(
     ("camera", "height", "attitude", "terrain"),
     [
-        (PINHOLE, 100, (30, -9, 5), FLAT),
+        (PINHOLE, 100, (120, -9, 5), FLAT),
         (PINHOLE, 260, (200, 3, -2), FLAT),
         (PINHOLE, 70, (20, 45, 0), FLAT),
         (BARREL, 100, (300, 5, -10), FLAT),
