@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +10,7 @@ import typer
 from pydantic import BaseModel, ValidationError
 
 from geoloc_ros.errors import InputError
+from geoloc_ros.flights.options import parse_place as parse_place
 
 FlightArgument = Annotated[
     Path, typer.Argument(metavar="FLIGHT", help="A flight folder, a ROS bag, a folder of photos, or a video.")
@@ -57,12 +57,3 @@ def _fill(model: type[BaseModel], values: dict[str, Any]) -> BaseModel:
         raise InputError(
             " ".join([*(f"{_flag(str(name))}:" for name in fault["loc"][:1]), f"{fault['msg']}."])
         ) from None
-
-
-def parse_place(text: str) -> tuple[float, float]:
-    """LAT,LON in decimal degrees, as typed or as pasted from a map."""
-    number = r"([-+]?\d+(?:\.\d*)?)"
-    found = re.fullmatch(rf"[\s(]*{number}\s*[,;\s]\s*{number}[\s)]*", text.replace("−", "-"))
-    if not found or abs(float(found[1])) > 90 or abs(float(found[2])) > 180:
-        raise InputError(f"{text!r} is not a place. Give latitude, then longitude, in degrees: 47.3977,8.5456.")
-    return float(found[1]), float(found[2])

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from geoloc_ros.cli.options import FlightArgument, MapOption, parse_place, with_models
-from geoloc_ros.flights.options import FlightOptions
+from geoloc_ros.cli.options import FlightArgument, MapOption, with_models
+from geoloc_ros.flights.options import FlightOptions, parse_place
 from geoloc_ros.navigation.settings import Settings
 
 app = typer.Typer()
@@ -22,7 +22,7 @@ def replay_command(
     map_path: MapOption = None,
     cold: Annotated[bool, typer.Option("--cold", help="Forget everything between frames.")] = False,
     start: Annotated[str | None, typer.Option(metavar="LAT,LON", help="Where the first frame was taken.")] = None,
-    no_report: Annotated[bool, typer.Option("--no-report", help="Write only fixes.csv.")] = False,
+    no_report: Annotated[bool, typer.Option("--no-report", help="Leave out the HTML report.")] = False,
 ) -> None:
     """Find a recorded flight on a map, with the code that flies."""
     from rich.console import Console

@@ -1,5 +1,6 @@
 """Cameras from calibration files, CameraInfo messages and fields of view."""
 
+import math
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -31,6 +32,24 @@ def no_camera(reason: str) -> InputError:
     return InputError(
         f"{reason}. Give the camera's calibration with --camera FILE, or its field of view with --fov-deg."
     )
+
+
+def wrong_size(path: Path, camera: Camera, width: int, height: int) -> InputError:
+    return InputError(
+        f"The frames of {path} are {width}×{height}, but the camera's calibration is for "
+        f"{camera.width}×{camera.height}. Give one for the recorded size with --camera FILE."
+    )
+
+
+def centred_camera(width: int, height: int, focal_px: float) -> Camera:
+    return Camera(width, height, focal_px, focal_px, (width - 1) / 2, (height - 1) / 2)
+
+
+def camera_from_35mm(width: int, height: int, equivalent_mm: float) -> Camera:
+    """An equivalent focal length compares diagonals. A 16:9 picture is taken as cut from a 4:3 sensor's full width."""
+    long, short = max(width, height), min(width, height)
+    diagonal_px = math.hypot(long, short if long < 1.6 * short else 0.75 * long)
+    return centred_camera(width, height, equivalent_mm * diagonal_px / math.hypot(36, 24))
 
 
 def read_camera(path: Path, topics: Iterable[str] = ()) -> Camera:

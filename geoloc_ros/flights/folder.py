@@ -9,9 +9,9 @@ from geoloc_ros.flights.cameras import given_camera, read_camera, write_camera
 from geoloc_ros.flights.flight import Flight, LatLon, Record, is_place
 from geoloc_ros.flights.images import encode_image, read_image
 from geoloc_ros.flights.options import FlightOptions
-from geoloc_ros.flights.tables import Table, number_cell
 from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.navigation.messages import Frame
+from geoloc_ros.tables import Table, number_cell
 
 _ANGLES = ("yaw_deg", "pitch_deg", "roll_deg")
 
@@ -75,26 +75,28 @@ def _truth(path: Path, names: set[str]) -> tuple[dict[str, LatLon], list[str]]:
 def write_flight(
     folder: Path, camera: Camera, items: Iterable[tuple[Frame, LatLon | None]], suffix: str = ".jpg"
 ) -> list[str]:
-    """Write frames, each with its truth or None, and return their names. A suffix of .png loses nothing."""
+    """Write frames, each with its truth or None, and return their names. A suffix of .png loses nothing.
+
+    The folder is a whole flight after every frame, so a recording survives a power cut.
+    """
     (folder / "frames").mkdir(parents=True, exist_ok=True)
     write_camera(folder / "camera.yaml", camera)
-    frames = [["file", "t_s", "height_m", *_ANGLES, "landed"]]
-    truth = [["file", "lat", "lon"]]
+    frames_csv, truth_csv, names = folder / "frames.csv", folder / "truth.csv", []
+    for table in (frames_csv, truth_csv):  # an earlier flight's rows would be taken for this one's
+        table.unlink(missing_ok=True)
     for index, (frame, place) in enumerate(items):
-        name = f"frames/{index:06d}{suffix}"
+        names.append(name := f"frames/{index:06d}{suffix}")
         (folder / name).write_bytes(b"" if frame.image is None else encode_image(frame.image, suffix))
-        known = (number_cell(value, 4) for value in (frame.height_m, frame.yaw_deg, frame.pitch_deg, frame.roll_deg))
-        frames.append([name, number_cell(frame.t_s, 6), *known, "1" if frame.landed else ""])
+        row = {"file": name, "t_s": number_cell(frame.t_s, 6)}
+        row |= {column: number_cell(getattr(frame, column), 4) for column in ("height_m", *_ANGLES)}
+        if index == 0:
+            from_ground = frame.landed
+        _append(frames_csv, row | {"landed": str(int(frame.landed))} if from_ground else row)
         if place is not None:
-            truth.append([name, *(number_cell(degrees, 9) for degrees in place)])
-    _write_rows(folder / "frames.csv", frames if any(row[-1] for row in frames[1:]) else [row[:-1] for row in frames])
-    if truth[1:]:
-        _write_rows(folder / "truth.csv", truth)
-    else:
-        (folder / "truth.csv").unlink(missing_ok=True)  # an earlier flight's would be scored as this one's
-    return [row[0] for row in frames[1:]]
+            _append(truth_csv, {"file": name, "lat": number_cell(place[0], 9), "lon": number_cell(place[1], 9)})
+    return names
 
 
-def _write_rows(path: Path, rows: list[list[str]]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows(rows)
+def _append(path: Path, row: dict[str, str]) -> None:
+    with path.open("a", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows([row.values()] if file.tell() else [row, row.values()])

@@ -2,6 +2,8 @@
 
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
@@ -13,6 +15,7 @@ from geoloc_ros.errors import InputError
 
 MAX_PIXELS = 110_000_000  # the largest survey cameras on drones have 102 million
 _MAX_FILE_BYTES = 6 * MAX_PIXELS + 2**20  # 16-bit colour with no compression
+_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "PPM", "WEBP")
 # What Pillow raises for bytes that are no image.
 UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 
@@ -22,17 +25,20 @@ def check_size(source: Path, width: int, height: int) -> None:
         raise InputError(f"{source}: {width}×{height} is past the limit of {MAX_PIXELS:,} pixels. Scale it down.")
 
 
-def open_header(source: Path | io.BytesIO) -> Image.Image:
+@contextmanager
+def open_header(source: Path | io.BytesIO) -> Iterator[Image.Image]:
     """An image's size and tags, with no pixels read."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Pillow warns of sizes below our limit, and of tags that we don't read
-        return Image.open(source)
+        with Image.open(source, formats=_FORMATS) as image:
+            yield image
 
 
 def decode_image(data: bytes) -> Array | None:
     """RGB or grey uint8, or None. The orientation tag is ignored, as a calibration describes the sensor."""
     try:
-        width, height = open_header(io.BytesIO(data)).size
+        with open_header(io.BytesIO(data)) as header:
+            width, height = header.size
     except UNREADABLE:
         return None
     if width * height > MAX_PIXELS:

@@ -9,10 +9,12 @@ import numpy as np
 
 from geoloc_ros.flights.flight import Flight
 from geoloc_ros.flights.replay import Result
+from geoloc_ros.flights.report import write_report
 from geoloc_ros.flights.score import Score, score
-from geoloc_ros.flights.tables import number_cell, text_cell
+from geoloc_ros.flights.tracks import TRACKS, write_tracks
 from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.messages import Status
+from geoloc_ros.tables import number_cell, text_cell
 
 COLUMNS = ("file", "t_s", "status", "lat", "lon", "height_m", "yaw_deg", "sigma_m", "vn", "ve", "vd", "ms", "reason")
 
@@ -33,7 +35,10 @@ class Summary:
 def write_outputs(out: Path, flight: Flight, results: Iterable[Result], area: Map, report: bool = True) -> Summary:
     """`results` may be the running replay: each row is written as it comes, so a stopped run keeps what it did."""
     out.mkdir(parents=True, exist_ok=True)
-    kept = []
+    page, kept = out / "report.html", []
+    if (out / "fixes.csv").exists():  # an earlier run's would pass for this one's
+        for earlier in (page, *(out / name for name in TRACKS)):
+            earlier.unlink(missing_ok=True)
     with (out / "fixes.csv").open("w", encoding="utf-8", errors="replace", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(COLUMNS)
@@ -42,7 +47,10 @@ def write_outputs(out: Path, flight: Flight, results: Iterable[Result], area: Ma
             kept.append(result)
     scored = score(kept, flight.truth)
     lines = [*_describe(scored), *flight.notes]
-    return Summary(scored, lines, out / "fixes.csv", None)
+    write_tracks(out, flight, kept)
+    if report:
+        write_report(page, flight, kept, area, scored, lines)
+    return Summary(scored, lines, out / "fixes.csv", page if report else None)
 
 
 def _row(result: Result) -> list[str]:

@@ -30,7 +30,7 @@ def replay(
     flight: Flight, localizer: Localizer, cold: bool = False, start: LatLon | None = None, previews: bool = True
 ) -> Iterator[Result]:
     """One result for each frame. `cold` forgets everything between frames, so `start` then serves only the first."""
-    stride = -(-len(flight.records) // _MAX_PREVIEWS)
+    stride = preview_stride(len(flight.records))
     for index, (name, frame) in enumerate(flight.frames()):
         if cold:
             localizer.reset()
@@ -41,6 +41,11 @@ def replay(
         ms = (time.perf_counter() - began) * 1000
         image = frame.image if previews and index % stride == 0 else None
         yield Result(name, estimate, ms, None if image is None else preview(image))
+
+
+def preview_stride(frames: int) -> int:
+    """Every so many frames get a picture in the report."""
+    return max(1, -(-frames // _MAX_PREVIEWS))
 
 
 def preview(image: Array) -> bytes:

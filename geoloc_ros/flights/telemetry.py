@@ -21,6 +21,7 @@ _SLOW_GAP_S = 2.5  # height and GPS come at 1 Hz on a slow link, and one may be 
 _HEIGHT_HOLD_S = 1.1
 _LANDED_HOLD_S = 2.5
 _CLOCK_RESET_S = 1.0  # messages arrive out of order by less than this
+_YAW_LOCK, _YAW_IN_VEHICLE_FRAME, _YAW_IN_EARTH_FRAME = 16, 32, 64  # MAVLink's GIMBAL_DEVICE_FLAGS
 
 
 def from_enu_flu(w: float, x: float, y: float, z: float) -> Quaternion:
@@ -48,6 +49,13 @@ def from_gimbal(gimbal: Quaternion) -> Quaternion:
     w, x, y, z = gimbal
     half = math.sqrt(0.5)
     return half * (w - y), half * (x - z), half * (w + y), half * (x + z)
+
+
+def from_gimbal_status(gimbal: Quaternion, flags: int, heading_deg: float | None) -> Quaternion | None:
+    """MAVLink's GIMBAL_DEVICE_ATTITUDE_STATUS. None if its yaw counts from a nose whose heading is unknown."""
+    if flags & _YAW_IN_EARTH_FRAME or (flags & _YAW_LOCK and not flags & _YAW_IN_VEHICLE_FRAME):
+        return from_gimbal(gimbal)
+    return None if heading_deg is None else from_gimbal(quaternions.qmult(from_angles(heading_deg, 0, 0), gimbal))
 
 
 def to_angles(attitude: Quaternion) -> tuple[float, float, float]:
@@ -81,6 +89,9 @@ class Series:
         index = bisect_right(self.stamps, t_s)
         self.stamps.insert(index, t_s)
         self.values[index * self.width : index * self.width] = array("d", values)
+
+    def shift(self, amount: float) -> None:
+        self.values = array("d", (value + amount for value in self.values))
 
     def sample(self, index: int) -> Array:
         return np.array(self.values[index * self.width : (index + 1) * self.width])

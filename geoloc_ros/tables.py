@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from geoloc_ros.errors import InputError
-from geoloc_ros.flights.flight import check_length
 
-MAX_TABLE_BYTES = 100_000_000  # 200 bytes for each frame of the longest flight
+_MAX_BYTES = 100_000_000
+_MAX_ROWS = 500_000  # they take about 300 MB to read
 _MAX_TITLE_LINES = 50
 _UNKNOWN = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
+_NUMERIC = re.compile(r"[-+−\d.,\s'’]+(?:[eE][-+]?\d+)?")
 _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '’\xa0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 
@@ -21,18 +22,19 @@ class Table:
     """The named columns of a CSV file. Other columns, title rows and empty rows are passed over."""
 
     def __init__(self, path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> None:
-        if path.stat().st_size > MAX_TABLE_BYTES:
-            raise InputError(f"{path} is past the limit of {MAX_TABLE_BYTES // 10**6} MB. Split the flight into parts.")
+        if path.stat().st_size > _MAX_BYTES:
+            raise InputError(f"{path} is past the limit of {_MAX_BYTES // 10**6} MB. Split it into parts.")
         self.path = path
         self.notes: list[str] = []
         self.lines: list[int] = []
         text = path.read_text(encoding="utf-8-sig", errors="replace")
-        check_length(path, text.count("\n") - _MAX_TITLE_LINES)
+        if text.count("\n") > _MAX_ROWS + _MAX_TITLE_LINES:
+            raise InputError(f"{path} is past the limit of {_MAX_ROWS:,} rows. Split it into parts.")
         try:
             self._cells = self._read(text, required, optional)
         except csv.Error:
             raise InputError(f"{path} is not a table. Save it as CSV in UTF-8.") from None
-        numbers = (cell for name, cells in self._cells.items() if name != "file" for cell in cells)
+        numbers = (cell for cells in self._cells.values() for cell in cells if _NUMERIC.fullmatch(cell))
         self._decimal_marks = {_decimal_mark(cell) for cell in numbers} - {""}
 
     def _read(self, text: str, required: Sequence[str], optional: Sequence[str]) -> dict[str, list[str]]:
