@@ -55,7 +55,7 @@ def write_report(path: Path, flight: Flight, results: list[Result], area: Map, s
 
 
 def _notable(results: list[Result], misses: list[Miss | None]) -> set[int]:
-    """Of each stretch of the flight: a frame of each status, the worst and the slowest. Thinning then hides no fault."""
+    """From each stretch: a frame of each status, the worst and the slowest, so that thinning hides no fault."""
     notable: set[int] = set()
     length = -(-len(results) // _STRETCHES) or 1
     for start in range(0, len(results), length):

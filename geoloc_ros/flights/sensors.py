@@ -125,4 +125,8 @@ class Sensors(Telemetry):
         elif no_attitude:
             self.notes.append(f"No attitude is recorded at {no_attitude:,} of the frames.")
         if no_height:
-            self.notes.append(f"No height is recorded at {no_height:,} of the frames.")
+            begins_s, ends_s = (self.heights.stamps[end] - records[0].t_s for end in (0, -1))
+            self.notes.append(
+                f"No height is recorded at {no_height:,} of the frames. "
+                f"Counting from the first frame, the heights begin at {begins_s:.1f} s and end at {ends_s:.1f} s."
+            )

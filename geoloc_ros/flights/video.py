@@ -107,12 +107,16 @@ def _index(path: Path, container: Any) -> tuple[list[int], list[Cue], bool]:
                 check_length(path, len(ticks))
     except av.FFmpegError:
         cut = True
-    frame_s = 1 / float(stream.average_rate or 1)
-    held_s = (max(ticks, default=0) - min(ticks, default=0)) * float(stream.time_base) + frame_s
-    promised_s = max(
-        stream.frames * frame_s if container.format.name == "avi" else 0, (container.duration or 0) / av.time_base
-    )
-    return sorted(ticks), cues, cut or held_s < promised_s - _MISSING_S
+    return sorted(ticks), cues, cut or _ends_early(path, container, max(ticks, default=0))
+
+
+def _ends_early(path: Path, container: Any, last_tick: int) -> bool:
+    stream = container.streams.video[0]
+    if container.format.name == "mpegts":  # it states no length, but is made of whole packets
+        return all(path.stat().st_size % size for size in (188, 192))
+    ticks = stream.frames if container.format.name == "avi" else stream.duration
+    promised_s = ticks * stream.time_base if ticks else (container.duration or 0) / av.time_base
+    return bool(last_tick * stream.time_base + 1 / (stream.average_rate or 1) < promised_s - _MISSING_S)
 
 
 def _camera(
