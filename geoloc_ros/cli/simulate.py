@@ -48,8 +48,9 @@ def world(
     crs: _Crs = None,
 ) -> None:
     """Turn imagery or a map into a Gazebo Harmonic world."""
-    from geoloc_ros.sim.gazebo import WORLD_FILE, write_world
+    from geoloc_ros.sim.gazebo import write_world
     from geoloc_ros.sim.rehearsal import open_ground
+    from geoloc_ros.sim.sitl import WORLD_FILE
 
     place = None if start is None else parse_place(start)
     with stages() as progress:

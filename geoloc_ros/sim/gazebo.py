@@ -15,9 +15,8 @@ from geoloc_ros.geometry.geodesy import LocalFrame
 from geoloc_ros.maps.build import Progress
 from geoloc_ros.sim.folders import claim
 from geoloc_ros.sim.ground import Ground, Window
+from geoloc_ros.sim.sitl import WORLD_FILE, WORLD_NAME
 
-WORLD_NAME = "geoloc"
-WORLD_FILE = "world.sdf"
 _TILE_PX = 480
 _APRON_PX = 16  # of the neighbours' pixels round each texture, so that filtering shows no seam
 _MAX_TILES = 600  # over the whole imagery: 0.8 GB of textures

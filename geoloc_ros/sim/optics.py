@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from geoloc_ros.arrays import Array
+from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.sim.noise import Wander, fractal
 from geoloc_ros.sim.options import Errors
 from geoloc_ros.sim.render import Renderer
@@ -24,19 +25,33 @@ _CLOUD_DRIFT_M_S = (1.5, 2.5)
 _NOISE_SPARE = 1 << 16
 
 
+class Chip:
+    """An image sensor's noise, and its changes of exposure."""
+
+    def __init__(self, camera: Camera, errors: Errors, seed: int = 0) -> None:
+        self._errors = errors
+        self._rng = np.random.default_rng([seed, 2])
+        self._exposure = Wander(self._rng, _EXPOSURE_PERIOD_S)
+        # Fresh noise costs more than the whole render, so each frame takes a random slice of one long draw.
+        draws = self._rng.standard_normal(camera.width * camera.height * 3 + _NOISE_SPARE, np.float32)
+        self._noise = np.rint(draws * errors.pixel_noise + 128).clip(0, 255).astype(np.uint8)
+
+    def __call__(self, t_s: float, image: Array) -> Array:
+        gain = 2 ** (self._exposure(t_s)[0] * self._errors.exposure_stops / _GAMMA)
+        start = self._rng.integers(_NOISE_SPARE)
+        noise = self._noise[start : start + image.size].reshape(image.shape)
+        return np.asarray(cv2.addWeighted(image, gain, noise, 1, -128))
+
+
 class Optics:
     """A `Renderer` with a real camera's faults. Cloud drifts in a layer halfway up to `ceiling_m` above `floor_m`."""
 
     def __init__(self, renderer: Renderer, errors: Errors, floor_m: float, ceiling_m: float, seed: int = 0) -> None:
         self._render, self._errors = renderer, errors
-        self._rng = np.random.default_rng([seed, 2])
-        self._exposure = Wander(self._rng, _EXPOSURE_PERIOD_S)
-        # Fresh noise costs more than the whole render, so each frame takes a random slice of one long draw.
-        draws = self._rng.standard_normal(renderer.camera.width * renderer.camera.height * 3 + _NOISE_SPARE, np.float32)
-        self._noise = np.rint(draws * errors.pixel_noise + 128).clip(0, 255).astype(np.uint8)
+        self._chip = Chip(renderer.camera, errors, seed)
         self._cloud_down, self._cloud_gsd_m = -floor_m - ceiling_m / 2, max(ceiling_m, 1) / _CLOUD_PX_PER_HEIGHT
         if errors.cloud:
-            density = fractal(self._rng, _CLOUD_TILE_PX, _CLOUD_PX_PER_HEIGHT * 2, slope=1.8)
+            density = fractal(np.random.default_rng([seed, 4]), _CLOUD_TILE_PX, _CLOUD_PX_PER_HEIGHT * 2, slope=1.8)
             self._cloud = np.clip((np.quantile(density, errors.cloud) - density) / _CLOUD_EDGE + 0.5, 0, 1)
             self._cloud = np.maximum(self._cloud, errors.cloud >= 1, dtype=np.float32)
 
@@ -52,10 +67,7 @@ class Optics:
             image = cv2.convertScaleAbs(total, alpha=1 / shots)
         if self._errors.cloud and middle[0][2] < self._cloud_down:
             image = self._veiled(image, t_s, *middle)
-        gain = 2 ** (self._exposure(t_s)[0] * self._errors.exposure_stops / _GAMMA)
-        start = self._rng.integers(_NOISE_SPARE)
-        noise = self._noise[start : start + image.size].reshape(image.shape)
-        return np.asarray(cv2.addWeighted(image, gain, noise, 1, -128))
+        return self._chip(t_s, image)
 
     def _shots(self, middle: Pose, end: Pose) -> int:
         """One render for each pixel that the image moves while the shutter is open."""
