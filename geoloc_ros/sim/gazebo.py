@@ -22,6 +22,7 @@ _APRON_PX = 16  # of the neighbours' pixels round each texture, so that filterin
 _MAX_TILES = 600  # over the whole imagery: 0.8 GB of textures
 _FINEST_M = 0.006  # at the pad, where a camera 0.3 m up must still see something to track
 _CELLS = 16  # along a tile's side on terrain
+_LEVEL_M = 1.5  # round the pad the ground is made level, or a multicopter on a slope tips as it lifts
 
 Tile = tuple[int, int, int]  # level, row, column
 
@@ -77,7 +78,7 @@ def _mesh(ground: Ground, level: int, window: Window, origin: LocalFrame, elevat
     pixels = np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2)
     places = ground.level_grid(level).window(*window).to_ground(pixels - 0.5)
     north, east = origin.to_local(*ground.frame.to_geodetic(*places.T))
-    up = ground.terrain.elevation(places) - elevation_m
+    up = (ground.terrain.elevation(places) - elevation_m) * np.clip(np.hypot(north, east) / _LEVEL_M - 1, 0, 1)
     lines = [f"v {x:.4f} {y:.4f} {z:.4f}" for x, y, z in zip(east, north, up, strict=True)]
     lines += [f"vt {u:.6f} {1 - v:.6f}" for u, v in (pixels + _APRON_PX) / (_TILE_PX + 2 * _APRON_PX)]
     lines.append("vn 0 0 1")  # the imagery has the sun's shading in it already

@@ -56,6 +56,7 @@ def prepare(px4: Path, world: Path, scratch: Path) -> Sitl:
         environment={
             "GZ_IP": os.environ.get("GZ_IP", "127.0.0.1"),
             "GZ_SIM_RESOURCE_PATH": os.pathsep.join([str(scratch / "models"), str(models)]),
+            "GZ_SIM_SYSTEM_PLUGIN_PATH": str(build / "src/modules/simulation/gz_plugins"),
             "PX4_GZ_MODELS": str(models),
             "PX4_GZ_STANDALONE": "1",
             "PX4_GZ_WORLD": WORLD_NAME,
