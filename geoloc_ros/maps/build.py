@@ -1,10 +1,9 @@
 """Imagery in, map out."""
 
 import hashlib
-import math
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -19,20 +18,19 @@ from geoloc_ros.maps import staging
 from geoloc_ros.maps.blocks import write_blocks
 from geoloc_ros.maps.elevation import read_terrain
 from geoloc_ros.maps.georeference import parse_crs
-from geoloc_ros.maps.imagery import Imagery, open_imagery
+from geoloc_ros.maps.imagery import Imagery
 from geoloc_ros.maps.manifest import BUILD_PREFIX, Entry, Manifest
 from geoloc_ros.maps.map import FEATURES, GALLERY, IMAGERY, NETWORK, TERRAIN, Map
-from geoloc_ros.maps.pyramid import LEVELS, Pyramid
+from geoloc_ros.maps.pyramid import Pyramid
+from geoloc_ros.maps.scale import LEVELS, check_height, plan_grid
+from geoloc_ros.maps.sources import fetched_elevation, find_sources
 from geoloc_ros.registration import features
 from geoloc_ros.resources import resource
 from geoloc_ros.retrieval.gallery import build_gallery
+from geoloc_ros.retrieval.spec import read_checkpoint, shipped_checkpoint
 
 Progress = Callable[[str, int, int], None]  # (stage, done, total)
 
-HEIGHT_RANGE_M = (10.0, 20_000.0)
-PIXELS_PER_HEIGHT = 200  # level 0 holds no finer detail than this, since matching uses none
-MIN_PIXELS_PER_HEIGHT = 50  # a 70° lens then spans 70 map pixels, twice what one feature cell draws on
-MAX_PIXELS = 8e9  # of imagery at level 0: 2,000 km² at 0.5 m
 _DISK_BYTES_PER_PIXEL = 12  # at the peak: lossless chunks, finished parts, and the map
 
 
@@ -53,10 +51,13 @@ def build_map(
     out = Path(out)
     staging.check_destination(out)
     for path in filter(None, (dem, encoder)):
-        if not path.exists():
+        if not path.is_file():
             raise InputError(f"There is no file {path}. Check the name.")
-    imagery = open_imagery(imagery_paths, crs)
-    grid = _plan_grid(imagery, height_m)
+    if encoder:
+        read_checkpoint(encoder)
+    dem = dem or fetched_elevation(imagery_paths)
+    imagery = Imagery(find_sources(imagery_paths, crs, dem))
+    grid = plan_grid(imagery, height_m)
     terrain = read_terrain(dem, imagery.frame, grid, imagery.places(), parse_crs(crs) if crs else None) if dem else FLAT
     build = _Build(out, imagery, grid, float(height_m), terrain, encoder, dense_model())
 
@@ -71,12 +72,6 @@ def build_map(
             raise
 
 
-def check_height(height_m: float) -> None:
-    low, high = HEIGHT_RANGE_M
-    if not low <= height_m <= high:
-        raise InputError(f"A height of {height_m:g} m is out of range. Give --height from {low:.0f} to {high:.0f} m.")
-
-
 def dense_model() -> bytes:
     """The shipped dense network as ONNX. Only the first call on a machine imports torch."""
     weights = resource("models", "dense.safetensors")
@@ -89,37 +84,6 @@ def dense_model() -> bytes:
     return cached(
         "dense.onnx", [weights.read_bytes(), Path(features.__file__).with_name("network.py").read_bytes()], export
     )
-
-
-def _plan_grid(imagery: Imagery, height_m: float) -> Grid:
-    """Level 0, or the reason why this imagery cannot serve at this height."""
-    coarsest = max(imagery.sources, key=lambda source: source.place.pixel_m.max())
-    lowest_m = imagery.coarsest_gsd_m * MIN_PIXELS_PER_HEIGHT
-    if height_m < lowest_m:
-        higher = (
-            f", or fly higher and give --height {math.ceil(lowest_m)} or more" if lowest_m < HEIGHT_RANGE_M[1] else ""
-        )
-        raise InputError(
-            f"{coarsest.place.name} is too coarse for a height of {height_m:g} m: its pixels are "
-            f"{imagery.coarsest_gsd_m:,.2f} m wide. Use imagery of {height_m / MIN_PIXELS_PER_HEIGHT:.2f} m or finer{higher}."
-        )
-    grid = imagery.grid(max(round(imagery.gsd_m, 6), height_m / PIXELS_PER_HEIGHT))
-    across_m = min(grid.shape) * grid.gsd_m
-    if imagery.pixels(grid.gsd_m) > MAX_PIXELS:
-        raise InputError(
-            f"The map would have {imagery.pixels(grid.gsd_m) / 1e9:.0f} billion pixels, and the limit is "
-            f"{MAX_PIXELS / 1e9:.0f} billion. Give a smaller area, or a greater --height."
-        )
-    if imagery.area_m2 == 0:
-        raise InputError("The imagery is all masked or blank. Check it in a GIS, and export it again.")
-    if across_m < height_m or imagery.area_m2 < height_m**2 / 2:
-        across_m = min(across_m, math.sqrt(imagery.area_m2))
-        raise InputError(
-            f"The imagery is {across_m:.0f} m across, smaller than one view from {height_m:g} m. "
-            "Use imagery that covers the whole route with a margin, or give a lower --height."
-        )
-    whole = 2**LEVELS
-    return replace(grid, rows=-(-grid.rows // whole) * whole, columns=-(-grid.columns // whole) * whole)
 
 
 @dataclass
@@ -213,8 +177,6 @@ class _Build:
                 digest.update(f"{path.name!r}{path.stat().st_size} {path.stat().st_mtime_ns}".encode())
         package = Path(__file__).parents[1]
         code = [*package.glob("maps/*.py"), *package.glob("retrieval/*.py"), Path(features.__file__)]
-        encoder = self.encoder or resource("models")
-        for path in [*sorted(code), *sorted(encoder.glob("*") if encoder.is_dir() else [encoder])]:
-            if path.is_file():
-                digest.update(Entry.of(path).sha256.encode())
+        for path in [*sorted(code), self.encoder or shipped_checkpoint()]:
+            digest.update(Entry.of(path).sha256.encode())
         return digest.hexdigest()[:16]

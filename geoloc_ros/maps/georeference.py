@@ -12,7 +12,7 @@ from geoloc_ros.errors import InputError
 from geoloc_ros.geometry.geodesy import LocalFrame
 from geoloc_ros.geometry.grid import Grid
 
-_EARTH_RADIUS_M = 6378137.0
+EARTH_RADIUS_M = 6378137.0
 _AREA_SLACK_DEG = 15.0  # countries stretch one UTM zone over their whole width: 13 degrees past its edge in Norway
 _MIN_GSD_M = 0.001  # finer than any orthophoto: these are degrees read as metres
 
@@ -28,7 +28,7 @@ def parse_crs(text: str) -> pyproj.CRS:
 def _from_wgs84(wkt: str) -> pyproj.Transformer:
     crs = pyproj.CRS(wkt).to_2d()
     # With no known shift between two datums PROJ assumes none, which on an old ellipsoid is hundreds of metres wrong.
-    modern = crs.ellipsoid is not None and abs(crs.ellipsoid.semi_major_metre - _EARTH_RADIUS_M) < 1
+    modern = crs.ellipsoid is not None and abs(crs.ellipsoid.semi_major_metre - EARTH_RADIUS_M) < 1
     return pyproj.Transformer.from_crs("EPSG:4326", crs, always_xy=True, allow_ballpark=modern)
 
 

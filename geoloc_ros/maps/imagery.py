@@ -22,7 +22,9 @@ from geoloc_ros.maps.survey import BLANK_REACH_PX, Survey, Tone, survey
 MAX_SPAN_M = 100_000.0  # LocalFrame's scale is stated out to half of this
 _KNOT_PX = 32  # exact coordinates this far apart, and straight lines between them, err by under 0.01 px
 _READ_PX = 2048  # source pixels along one side of a read
-_OVERSAMPLE = 5  # an overview may lie half its pixel off, so only one this much finer than the result is used
+_OVERSAMPLE = (
+    10  # an overview may lie nearly one of its pixels off, so only one this much finer than the result is used
+)
 _SURVEY_PX = 1024
 
 
@@ -89,7 +91,11 @@ class Imagery:
 
     def touches(self, grid: Grid) -> bool:
         """False when a grid on `frame` surely holds no imagery."""
-        return len(self._near(grid, self.frame)) > 0
+        for index in self._near(grid, self.frame):
+            pixels = self.sources[index].place.to_pixels(_spread(grid), self.frame)
+            if self.sources[index].holds(Window(*pixels.min(0) - 1, *np.ptp(pixels, axis=0) + 2)):
+                return True
+        return False
 
     def _source_bounds(self, frame: LocalFrame) -> Array:
         """(sources, 2, 2): the lowest and the highest (north, east) of each."""
@@ -136,7 +142,7 @@ class Imagery:
         # cv2.resize then puts these knots back where they were taken, with one to spare on every side.
         rows, columns = ((np.arange(-1, side // _KNOT_PX + 2) + 0.5) * _KNOT_PX - 0.5 for side in grid.shape)
         knots = place.to_pixels(lattice(grid, rows, columns), frame)
-        corners = place.to_pixels(lattice(grid, *(np.linspace(-0.5, side - 0.5, 5) for side in grid.shape)), frame)
+        corners = place.to_pixels(_spread(grid), frame)
         if not np.isfinite(knots).all():
             return None
 
@@ -145,8 +151,8 @@ class Imagery:
         step = np.maximum(ratio // _OVERSAMPLE, 1).astype(int)
         box = np.maximum(ratio / step // 1.5, 1).astype(int)
         cell, reach = step * box, resample.REACH_PX + BLANK_REACH_PX
-        low = np.maximum(corners.min((0, 1)) // cell - reach, 0).astype(int)
-        high = np.minimum(corners.max((0, 1)) // cell + reach + 1, -(-np.array(place.shape[::-1]) // cell)).astype(int)
+        low = np.maximum(corners.min(0) // cell - reach, 0).astype(int)
+        high = np.minimum(corners.max(0) // cell + reach + 1, -(-np.array(place.shape[::-1]) // cell)).astype(int)
         rgba = self._boxes(index, low * cell, high * cell, step) if (high > low).all() else None
         if rgba is None:
             return None
@@ -160,9 +166,9 @@ class Imagery:
         """A source from pixel `low` to `high`, which may be past its edge, as uint8 RGBA in boxes of `step`."""
         source = self.sources[index]
         size = (np.minimum(high, source.place.shape[::-1]) - low) // step
-        if not size.all():
-            return None
         window = Window(*low.tolist(), *(size * step).tolist())
+        if not size.all() or not source.holds(window):
+            return None
         pixels, mask = source.read(window, (int(size[1]), int(size[0])))
         if not mask.any():
             return None
@@ -170,3 +176,8 @@ class Imagery:
         right, bottom = (high - low) // step - size
         rgba = resample.join(self._tones[pixels.dtype].apply(pixels), mask if blank is None else mask & ~blank)
         return np.asarray(cv2.copyMakeBorder(rgba, 0, bottom, 0, right, cv2.BORDER_CONSTANT))
+
+
+def _spread(grid: Grid) -> Array:
+    """(N, 2) as (north, east): enough points, out to its edges, to bound a grid in any projection."""
+    return lattice(grid, *(np.linspace(-0.5, side - 0.5, 5) for side in grid.shape)).reshape(-1, 2)

@@ -69,8 +69,8 @@ class Map:
 
     def features(self, level: int, row: int, column: int, rows: int, columns: int) -> Array:
         """float32 (rows, columns, CHANNELS): cells of `grid.coarser(2**(level + 1))`, 0 where there is no imagery."""
-        cells = np.empty((rows, columns, CHANNELS), np.float32)
-        return resample.from_blocks(partial(self._feature_block, int(level)), BLOCK_CELLS, row, column, cells)
+        cells = resample.from_blocks(partial(self._feature_block, int(level)), BLOCK_CELLS, row, column, rows, columns)
+        return np.zeros((rows, columns, CHANNELS), np.float32) if cells is None else cells
 
     def read(self, grid: Grid) -> tuple[Array, Array]:
         """uint8 RGB (rows, columns, 3) and its bool mask, for any grid on `frame`."""
@@ -82,9 +82,8 @@ class Map:
             if name.startswith(prefix):
                 self._checked(name)
 
-    def _window(self, level: int, row: int, column: int, rows: int, columns: int) -> Array:
-        rgba = np.empty((rows, columns, 4), np.uint8)
-        return resample.from_blocks(partial(self._image_block, level), BLOCK_PX, row, column, rgba)
+    def _window(self, level: int, row: int, column: int, rows: int, columns: int) -> Array | None:
+        return resample.from_blocks(partial(self._image_block, level), BLOCK_PX, row, column, rows, columns)
 
     def _checked(self, name: str) -> Path:
         path = self._folder / name

@@ -15,9 +15,9 @@ from geoloc_ros.maps import resample
 from geoloc_ros.maps.blocks import BLOCK_CELLS, BLOCK_PX, block_key, encode_features, encode_image
 from geoloc_ros.maps.imagery import Imagery
 from geoloc_ros.maps.map import FEATURES, IMAGERY
+from geoloc_ros.maps.scale import LEVELS
 from geoloc_ros.registration.features import MARGIN_PX, STRIDE, DenseFeatures
 
-LEVELS = 5
 _CHUNK_BLOCKS = 4  # the network's margin then adds 16% to its work
 _CHUNK_PX = _CHUNK_BLOCKS * BLOCK_PX
 
@@ -70,19 +70,19 @@ class Pyramid:
             levels.append(resample.shrink(levels[-1], 2, 2))
         return save({str(level): rgba for level, rgba in enumerate(levels)})
 
-    def _window(self, level: int, row: int, column: int, rows: int, columns: int) -> Array:
+    def _window(self, level: int, row: int, column: int, rows: int, columns: int) -> Array | None:
         def chunk(*place: int) -> Array | None:
             if place not in self._chunks:
                 return None
             with safe_open(self._chunks[place], "np") as file:
                 return file.get_tensor(str(level)) if file.keys() else None
 
-        return resample.from_blocks(chunk, _CHUNK_PX >> level, row, column, np.empty((rows, columns, 4), np.uint8))
+        return resample.from_blocks(chunk, _CHUNK_PX >> level, row, column, rows, columns)
 
     def _make_part(self, describe: DenseFeatures, level: int, row: int, column: int) -> bytes:
         top, left, margin = row * _CHUNK_PX, column * _CHUNK_PX, MARGIN_PX
         side = _CHUNK_PX + 2 * margin
-        rgb, mask = resample.split(self._window(level, top - margin, left - margin, side, side))
+        rgb, mask = self.read(self._grid.coarser(2**level).window(top - margin, left - margin, side, side))
         inner = np.s_[margin:-margin, margin:-margin]
         if not mask[inner].any():
             return save({})

@@ -11,10 +11,10 @@ import numpy as np
 import pyproj
 import rasterio
 from affine import Affine
-from rasterio.enums import ColorInterp, Resampling
+from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.errors import RasterioError
 from rasterio.vrt import WarpedVRT
-from rasterio.windows import Window
+from rasterio.windows import Window, intersect
 
 from geoloc_ros.arrays import Array
 from geoloc_ros.errors import InputError
@@ -22,6 +22,8 @@ from geoloc_ros.maps.georeference import Georeference
 
 _GDAL_CACHE_BYTES = 128 << 20  # its default, a twentieth of the machine's memory, fills as the area grows
 _OPEN_FILES = 32
+_CLEAR = 15  # alpha up to this is transparent. It is low because a near-infrared band is often marked as alpha
+_SMOOTH = 0.1  # curvature over spread, in a thumbnail: 0.05 to 0.07 in four terrain models, over 0.2 in eight photos
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 
 
@@ -32,6 +34,9 @@ class Source(Protocol):
     files: list[Path]
     credit: str
     pixels: int  # that it stores
+
+    def holds(self, window: Window) -> bool:
+        """False if it surely has no imagery in a window, which may reach past it. Nothing is read to tell."""
 
     def read(self, window: Window, shape: tuple[int, int], sample: bool = False) -> tuple[Array, Array]:
         """A window inside it, averaged or sampled down to `shape`: (*shape, 3) of any type, and a bool mask."""
@@ -97,18 +102,22 @@ class Raster:
             self._bands = _colour_bands(path, dataset)
             self._palette = _palette(dataset)
 
+    def holds(self, window: Window) -> bool:
+        return bool(intersect(window, Window(0, 0, *self.place.shape[::-1])))
+
     def read(self, window: Window, shape: tuple[int, int], sample: bool = False) -> tuple[Array, Array]:
         with reading(self.path):
             dataset = _dataset(self)
             how = Resampling.nearest if sample or self._palette is not None else Resampling.average
             size = (len(self._bands), *shape)
             bands = dataset.read(self._bands, window=window, out_shape=size, resampling=how)
-            # Nodata hides a pixel only if all its bands have it: a shadow may well have no red.
-            mask = dataset.read_masks(self._bands, window=window, out_shape=size, resampling=how).max(0) > 127
-            if ColorInterp.alpha in dataset.colorinterp:  # GDAL ignores alpha beside nodata or a fifth band
-                mask &= (
-                    dataset.read(dataset.colorinterp.index(ColorInterp.alpha) + 1, window=window, out_shape=shape) > 0
-                )
+            mask = np.ones(shape, bool)
+            if not {MaskFlags.all_valid, MaskFlags.alpha} & set(dataset.mask_flag_enums[self._bands[0] - 1]):
+                # Nodata hides a pixel only if all its bands have it: a shadow may well have no red.
+                mask = dataset.read_masks(self._bands, window=window, out_shape=size, resampling=how).max(0) > 127
+            if ColorInterp.alpha in dataset.colorinterp:
+                alpha = dataset.colorinterp.index(ColorInterp.alpha) + 1
+                mask &= dataset.read(alpha, window=window, out_shape=shape) > _CLEAR
         if self._palette is not None:
             rgba = self._palette[bands[0]]
             return np.ascontiguousarray(rgba[..., :3]), mask & (rgba[..., 3] > 0)
@@ -131,12 +140,18 @@ def _colour_bands(path: Path, dataset: rasterio.DatasetReader) -> list[int]:
     bands = [band for band, meaning in enumerate(meanings, 1) if meaning != ColorInterp.alpha]
     if len(bands) >= 3:
         return bands[:3]
-    if not dataset.dtypes[0].startswith("uint") or dataset.units[0]:
+    if dataset.dtypes[0] != "uint8" and (dataset.dtypes[0] != "uint16" or dataset.units[0] or _smooth(dataset)):
         raise InputError(
             f"{path} is an elevation model, to judge by its one band of {dataset.dtypes[0]}. Give it with --dem, "
             "beside an orthophoto. If it is a photograph, convert it with gdal_translate -ot Byte -scale."
         )
     return bands[:1]
+
+
+def _smooth(dataset: rasterio.DatasetReader) -> bool:
+    """16 bits hold both panchromatic photographs and heights."""
+    values = dataset.read(1, out_shape=tuple(np.minimum(dataset.shape, 256)), masked=True).astype(float)
+    return values.count() > 0 and bool(np.abs(np.ma.diff(values, 2)).mean() < _SMOOTH * values.std())
 
 
 def _palette(dataset: rasterio.DatasetReader) -> Array | None:

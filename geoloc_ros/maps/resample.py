@@ -10,9 +10,9 @@ from geoloc_ros.geometry.grid import Grid
 
 REACH_PX = 6  # of `soften` and the cubic kernel together, when pixels grow less than threefold
 _SOFTEN_SIGMA = 0.4  # in new pixels: as wide as their box, with less aliasing
-_TILE_PX = 1024  # keeps the float copies of a large read small
+_TILE_PX = 1280  # keeps the float copies of a large read small
 
-Window = Callable[[int, int, int, int, int], Array]  # (level, row, column, rows, columns) → uint8 RGBA
+Window = Callable[[int, int, int, int, int], Array | None]  # (level, row, column, rows, columns) → uint8 RGBA
 
 
 def join(rgb: Array, mask: Array) -> Array:
@@ -57,9 +57,11 @@ def by_tiles(grid: Grid, read: Callable[[Grid], Array | None], side: int = _TILE
     return rgb, mask
 
 
-def from_blocks(block: Callable[[int, int], Array | None], side: int, row: int, column: int, out: Array) -> Array:
-    """Copy into `out` the window at (row, column) of an image held as square blocks, with 0 where there is none."""
-    rows, columns = out.shape[:2]
+def from_blocks(
+    block: Callable[[int, int], Array | None], side: int, row: int, column: int, rows: int, columns: int
+) -> Array | None:
+    """A window of an image held as square blocks, with 0 where there is none; None if it meets none at all."""
+    out, whole = None, True
     for block_row in range(row // side, -(-(row + rows) // side)):
         top = block_row * side - row
         y0, y1 = max(top, 0), min(top + side, rows)
@@ -67,7 +69,11 @@ def from_blocks(block: Callable[[int, int], Array | None], side: int, row: int, 
             left = block_column * side - column
             x0, x1 = max(left, 0), min(left + side, columns)
             values = block(block_row, block_column)
-            out[y0:y1, x0:x1] = 0 if values is None else values[y0 - top : y1 - top, x0 - left : x1 - left]
+            if out is None and values is not None:
+                out = (np.empty if whole else np.zeros)((rows, columns, values.shape[2]), values.dtype)
+            whole &= values is not None
+            if out is not None:
+                out[y0:y1, x0:x1] = 0 if values is None else values[y0 - top : y1 - top, x0 - left : x1 - left]
     return out
 
 
@@ -78,8 +84,9 @@ def from_pyramid(window: Window, base: Grid, levels: int, grid: Grid) -> tuple[A
     source = base.coarser(2**level * box)
     ratio = grid.gsd_m / source.gsd_m
 
-    def boxed(row: int, column: int, rows: int, columns: int) -> Array:
-        return shrink(window(level, row * box, column * box, rows * box, columns * box), box, box)
+    def boxed(row: int, column: int, rows: int, columns: int) -> Array | None:
+        rgba = window(level, row * box, column * box, rows * box, columns * box)
+        return None if rgba is None else shrink(rgba, box, box)
 
     def read(part: Grid) -> Array | None:
         first = source.to_pixels(part.to_ground(np.zeros(2)))
@@ -87,7 +94,7 @@ def from_pyramid(window: Window, base: Grid, levels: int, grid: Grid) -> tuple[A
             return boxed(round(first[1]), round(first[0]), *part.shape)
         left, top = np.floor(first).astype(int) - REACH_PX
         rgba = boxed(int(top), int(left), *(int(side * ratio) + 2 * REACH_PX + 2 for side in part.shape))
-        if not rgba.any():
+        if rgba is None:
             return None
         matrix = np.array([[ratio, 0, first[0] - left], [0, ratio, first[1] - top]])
         flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP

@@ -1,4 +1,4 @@
-"""Puts a new build in a map's folder. The manifest is replaced in one step, so the old map or the new is always whole."""
+"""Puts a new build in a map's folder. The manifest is replaced in one step, so the folder always holds a whole map."""
 
 import fcntl
 import os

@@ -71,7 +71,7 @@ class Survey:
         if not self.blank[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].any():
             return None
         blank = _is_fill(pixels, self.fills) & self.blank[rows][:, columns]
-        return np.asarray(cv2.dilate(blank.view(np.uint8), np.ones((2 * BLANK_REACH_PX + 1,) * 2, np.uint8)) > 0)
+        return _grown(blank, BLANK_REACH_PX)
 
 
 def survey(source: Source, side: int) -> Survey:
@@ -79,8 +79,14 @@ def survey(source: Source, side: int) -> Survey:
     rows, columns = source.place.shape
     step = -(-max(rows, columns) // side)
     pixels, mask = source.read(Window(0, 0, columns, rows), (-(-rows // step), -(-columns // step)), sample=True)
-    outside = np.pad(~mask, 1, constant_values=True).view(np.uint8)
-    edge = mask & (cv2.dilate(outside, np.ones((3, 3), np.uint8))[1:-1, 1:-1] > 0)
+    # A wedge left by reprojection may be thinner than a cell, so the outer cells show the very edge.
+    for at in (0, -1):
+        line, valid = source.read(Window(0, at % rows, columns, 1), (1, columns))
+        pixels[at], mask[at] = line[0, ::step], valid[0, ::step]
+        line, valid = source.read(Window(at % columns, 0, 1, rows), (rows, 1))
+        pixels[:, at], mask[:, at] = line[::step, 0], valid[::step, 0]
+    outside = _grown(~_grown(mask, 1), 1)  # without the specks where glare happens to equal nodata
+    edge = mask & _grown(np.pad(outside, 1, constant_values=True), 1)[1:-1, 1:-1]
     fills = _fill_colours(pixels, mask, edge)
     fill = _is_fill(pixels, fills) & mask
     border = _border(fill, edge)
@@ -94,7 +100,7 @@ def survey(source: Source, side: int) -> Survey:
 def _fill_colours(pixels: Array, mask: Array, edge: Array) -> list[Array]:
     """Black, white, and any one pale colour that much of the edge has."""
     eight_bit = pixels.dtype == np.uint8
-    fills = [np.full(3, 255 if eight_bit else np.iinfo(np.uint16).max)]
+    fills = [np.full(3, 255 - _FILL_TOLERANCE if eight_bit else np.iinfo(np.uint16).max)]
     lit = pixels[mask & ~_is_fill(pixels, [np.zeros(3)])] if not mask.all() else pixels[:0]
     if Tone.fit(lit[:: len(lit) // _SAMPLES + 1]).lift == 1 or not eight_bit:
         fills.append(np.zeros(3))  # but in dark imagery that has a mask of its own, black is ground
@@ -113,8 +119,12 @@ def _is_fill(pixels: Array, fills: list[Array]) -> Array:
 
 def _border(fill: Array, edge: Array) -> Array:
     """The cells in or near patches of fill that run along the imagery's edge."""
-    count, labels = cv2.connectedComponents(fill.view(np.uint8))
-    border = fill & (np.bincount(labels[edge], minlength=count) >= _MIN_CONTACT * max(fill.shape))[labels]
+    count, labels = cv2.connectedComponents(_grown(fill, 1).view(np.uint8))  # JPEG speckles a thin wedge
+    border = fill & (np.bincount(labels[edge & fill], minlength=count) >= _MIN_CONTACT * max(fill.shape))[labels]
     if border.any():
         border |= edge  # a wedge's tip is thinner than a cell
-    return np.asarray(cv2.dilate(border.view(np.uint8), np.ones((5, 5), np.uint8)) > 0)
+    return _grown(border, 2)
+
+
+def _grown(mask: Array, reach: int) -> Array:
+    return np.asarray(cv2.dilate(mask.view(np.uint8), np.ones((2 * reach + 1,) * 2, np.uint8)) > 0)

@@ -1,0 +1,1 @@
+"""Downloads imagery and elevation from tile services."""
