@@ -155,7 +155,7 @@ def write_srt(path: Path, items: Items) -> Path:
                 "ZYX", True
             )
             file.write(
-                f'{index + 1}\n{clock(frame.t_s)} --> {clock(frame.t_s + 0.03)}\n<font size="28">FrameCnt: {index + 1}\n'
+                f"{index + 1}\n{clock(frame.t_s)} --> {clock(frame.t_s + 0.03)}\n<font size=28>FrameCnt: {index + 1}\n"
                 f"[focal_len: 24.00] [latitude: {lat:.8f}] [longitude: {lon:.8f}] [rel_alt: {frame.height_m:.3f} "
                 f"abs_alt: 512.000] [gb_yaw: {yaw:.3f} gb_pitch: {pitch:.3f} gb_roll: {roll:.3f}] </font>\n\n"
             )

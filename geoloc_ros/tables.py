@@ -13,7 +13,8 @@ _MAX_BYTES = 100_000_000
 _MAX_ROWS = 500_000  # they take about 300 MB to read
 _MAX_TITLE_LINES = 50
 _UNKNOWN = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
-_NUMERIC = re.compile(r"[-+−\d.,\s'’]+(?:[eE][-+]?\d+)?")
+_UNITS = {"m": "m", "s": "s", "deg": "(?:°|deg)", "lat": "°", "lon": "°"}  # a cell may repeat its column's own
+_NUMERIC = re.compile(r"[-+−\d.,\s'’]+(?:[eE][-+]?\d+)?(?:m|s|°|deg)?")
 _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '’\xa0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 
@@ -85,7 +86,10 @@ class Table:
 
     def numbers(self, name: str) -> list[float | None]:
         """None where a cell is empty."""
-        return [self._number(row, name, cell.replace("−", "-")) for row, cell in enumerate(self._cells[name])]
+        unit = re.compile(r"(?<=\d)\s?" + _UNITS.get(name.rpartition("_")[2], "") + "$")
+        return [
+            self._number(row, name, unit.sub("", cell).replace("−", "-")) for row, cell in enumerate(self._cells[name])
+        ]
 
     def _number(self, row: int, name: str, cell: str) -> float | None:
         if cell.lower() in _UNKNOWN:

@@ -11,7 +11,7 @@ from geoloc_ros.flights.bag_files import BagFiles, Message
 from geoloc_ros.flights.bag_messages import TYPES, check_encoding, decode, stamp_s, to_image
 from geoloc_ros.flights.cameras import camera_from_info, given_camera, no_camera
 from geoloc_ros.flights.flight import Flight, check_length
-from geoloc_ros.flights.images import check_size
+from geoloc_ros.flights.images import check_size, decode_ahead
 from geoloc_ros.flights.options import FlightOptions
 from geoloc_ros.flights.sensors import Sensors
 from geoloc_ros.flights.telemetry import from_enu_flu, pressure_altitude_m
@@ -24,8 +24,8 @@ _ON_GROUND = 1  # MAV_LANDED_STATE, in which 0 is unknown
 # What each topic may give, and the MAVROS topics that are preferred where several do.
 _ROLES = {
     "attitudes": ("mavros/imu/data",),
-    "barometer": ("mavros/altitude", "mavros/imu/static_pressure"),
-    "estimated": ("mavros/altitude",),
+    "barometer": ("/altitude", "/static_pressure"),
+    "estimated": ("/altitude",),
     "landings": (),
     "places": ("global_position/global", "global_position/raw/fix"),
     "gimbal_statuses": (),
@@ -57,7 +57,7 @@ class _Contents:
         elif message.kind == "CameraInfo":
             if self.infos.get(topic) is None:
                 self.infos[topic] = decode(message, self.ros1)
-        elif (message.kind != "Float64" or topic.endswith("rel_alt")) and (fields := decode(message, self.ros1)):
+        elif _is_telemetry(message) and (fields := decode(message, self.ros1)):
             _add_telemetry(self.sensors[topic], message.kind, t_s, fields)
 
     def choose(self, topics: Iterable[str], preferred: Sequence[str] = ()) -> str | None:
@@ -70,6 +70,13 @@ class _Contents:
         if topics:
             raise InputError(f"{self.path} has several topics of one kind: {', '.join(topics)}. Choose with --topic.")
         return None
+
+
+def _is_telemetry(message: Message) -> bool:
+    """Two types carry other things too: any number, and a pitot tube's pressure."""
+    if message.kind == "Float64":
+        return message.topic.endswith("rel_alt")
+    return not message.topic.endswith("diff_pressure")
 
 
 def _add_telemetry(sensors: Sensors, kind: str, t_s: float, fields: Any) -> None:
@@ -104,9 +111,8 @@ def open_bag(path: Path, parts: list[Path], options: FlightOptions) -> Flight:
 
     def read_images(indices: Sequence[int]) -> Iterator[Array | None]:
         messages = enumerate(m for m in files.messages({TYPES[kind] for kind in _IMAGES}) if m.topic == topic)
-        for index in indices:
-            message = next((message for number, message in messages if number == index), None)
-            yield None if message is None else to_image(decode(message, files.ros1))
+        wanted = (next((message for number, message in messages if number == index), None) for index in indices)
+        return decode_ahead(lambda message: to_image(message and decode(message, files.ros1)), wanted, camera)
 
     camera, sensors = _camera(contents, topic, options), _sensors(contents)
     if files.damaged:

@@ -90,6 +90,6 @@ def to_image(image: Any) -> Array | None:
         if bits == 16:
             rows = to_8_bits(np.ascontiguousarray(rows).view(">u2" if image.is_bigendian else "<u2").astype(np.uint16))
         pixels = rows.reshape((image.height, image.width, channels)[: 2 if channels == 1 else 3])
-        return np.array(pixels) if conversion is None else np.asarray(cv2.cvtColor(pixels, conversion))
+        return np.ascontiguousarray(pixels) if conversion is None else np.asarray(cv2.cvtColor(pixels, conversion))
     except (KeyError, ValueError, cv2.error):
         return None

@@ -7,7 +7,7 @@ from pathlib import Path
 from geoloc_ros.errors import InputError
 from geoloc_ros.flights.cameras import given_camera, read_camera, write_camera
 from geoloc_ros.flights.flight import Flight, LatLon, Record, is_place
-from geoloc_ros.flights.images import encode_image, read_image
+from geoloc_ros.flights.images import decode_ahead, encode_image, read_image
 from geoloc_ros.flights.options import FlightOptions
 from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.navigation.messages import Frame
@@ -30,7 +30,12 @@ def open_folder(frames_csv: Path, options: FlightOptions) -> Flight:
     camera = given_camera(options, width, height) or read_camera(folder / "camera.yaml")
     truth, notes = _truth(folder / "truth.csv", {record.name for record in records})
     return Flight(
-        folder, camera, records, lambda indices: (read_image(paths[i]) for i in indices), truth, table.notes + notes
+        folder,
+        camera,
+        records,
+        lambda indices: decode_ahead(read_image, (paths[i] for i in indices), camera),
+        truth,
+        table.notes + notes,
     )
 
 
@@ -42,8 +47,10 @@ def _records(table: Table) -> list[Record]:
     columns = zip(
         table.texts("file"), *map(table.numbers, ("t_s", "height_m", *_ANGLES)), table.texts("landed"), strict=True
     )
-    records = []
+    records: list[Record] = []
     for row, (name, t_s, height_m, yaw_deg, pitch_deg, roll_deg, landed) in enumerate(columns):
+        if 0 < row == len(table.lines) - 1 and name and "." not in name and "." in records[0].name:
+            break  # a spreadsheet's row of totals
         if t_s is None:
             raise table.fault(row, "t_s is empty. Give each frame its time in seconds.")
         if "\ufffd" in name:

@@ -15,7 +15,7 @@ from PIL.ExifTags import GPS, IFD, Base
 from geoloc_ros.errors import InputError
 from geoloc_ros.flights.cameras import camera_from_35mm, centred_camera, given_camera, no_camera, read_camera
 from geoloc_ros.flights.flight import Flight, LatLon, Record, check_length, is_place
-from geoloc_ros.flights.images import UNREADABLE, check_size, open_header, read_image
+from geoloc_ros.flights.images import UNREADABLE, check_size, decode_ahead, open_header, read_image
 from geoloc_ros.flights.options import FlightOptions
 from geoloc_ros.flights.telemetry import from_angles, from_gimbal, to_angles
 from geoloc_ros.geometry.camera import Camera
@@ -72,7 +72,13 @@ def open_photos(path: Path, files: list[Path], options: FlightOptions) -> Flight
     truth = {photo.path.name: photo.place for photo in photos if photo.place}
     gimbal = any(photo.gimbal for photo in photos)
     return Flight(
-        path, camera, records, lambda indices: (read_image(photos[i].path) for i in indices), truth, notes, gimbal
+        path,
+        camera,
+        records,
+        lambda indices: decode_ahead(read_image, (photos[i].path for i in indices), camera),
+        truth,
+        notes,
+        gimbal,
     )
 
 

@@ -50,7 +50,7 @@ def write_report(path: Path, flight: Flight, results: list[Result], area: Map, s
         stride=stride,
         credits=area.manifest.credits,
         tracks=TRACKS,
-        data={"frames": frames, "map": _picture(area, overview), "colours": COLOURS},
+        data={"frames": frames, "map": _picture(area, overview), "colours": COLOURS, "edge": _edge(flight.camera)},
     )
 
 
@@ -143,17 +143,30 @@ def _pictures(camera: Camera, area: Map, result: Result, overview: Grid) -> dict
     return pictures
 
 
+def _square_from_rays(camera: Camera) -> Array:
+    """The homography that takes the image's corners to the unit square's."""
+    return np.asarray(cv2.getPerspectiveTransform(np.float32(camera.outline[::4, :2]), _SQUARE))
+
+
+def _edge(camera: Camera) -> str:
+    """Where an undistorted picture ends, as a CSS shape."""
+    points = cv2.perspectiveTransform(camera.outline[None, :, :2].copy(), _square_from_rays(camera))[0]
+    return "polygon(" + ", ".join(f"{x:.1%} {y:.1%}" for x, y in points) + ")"
+
+
 def _undistorted(camera: Camera, jpeg: bytes) -> bytes:
     """With straight lines straight and the corners where they were, so that a homography lays it on flat ground."""
     image = decode_image(jpeg)
     assert image is not None
     size, nodes = np.array(image.shape[1::-1]), 32  # the lens is smooth, so a coarse mesh of it is enough
     mesh = (np.mgrid[:nodes, :nodes][::-1].transpose(1, 2, 0).astype(float) + 0.5) / nodes
-    plane = cv2.perspectiveTransform(mesh, cv2.getPerspectiveTransform(_SQUARE, np.float32(camera.outline[::4, :2])))
+    plane = cv2.perspectiveTransform(mesh, np.linalg.inv(_square_from_rays(camera)))
     pixels = camera.project(np.column_stack([plane.reshape(-1, 2), np.ones(nodes**2)])).reshape(mesh.shape)
     # As a displacement, which unlike a position stays right where the mesh is stretched past its outermost nodes.
     shift = np.nan_to_num((pixels + 0.5) / (camera.width, camera.height) - mesh) * size
     source = cv2.resize(np.float32(shift), size.tolist()) + np.float32(
         np.mgrid[: size[1], : size[0]][::-1].transpose(1, 2, 0)
     )
-    return encode_image(cv2.remap(image, source, None, cv2.INTER_LINEAR, borderValue=_BLANK), quality=_QUALITY)
+    return encode_image(
+        cv2.remap(image, source, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), quality=_QUALITY
+    )

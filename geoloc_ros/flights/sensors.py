@@ -66,18 +66,20 @@ class Sensors(Telemetry):
         if first_height_m is not None:
             zero_m = float(np.interp(first_s, source.stamps, source.values)) - first_height_m
         elif source is self.barometer:
-            zero_m = self._barometric_zero(path)
+            zero_m = self._barometric_zero(path, first_s)
         if source is self.estimated:
             self.notes.append("No barometer is recorded, so heights are the autopilot's, which may lean on GPS.")
         source.shift(-zero_m)
         self.heights = source
 
-    def _barometric_zero(self, path: Path) -> float:
+    def _barometric_zero(self, path: Path, first_s: float) -> float:
         stamps, altitudes = np.array(self.barometer.stamps), np.array(self.barometer.values)
         landed_s, landed = np.array(self.landings.stamps), np.array(self.landings.values)
-        if len(landed) and landed[0]:
-            lift_off_s = landed_s[-1 if landed.all() else landed.argmin() - 1]
-            resting = (stamps <= lift_off_s) & (stamps > lift_off_s - _ZERO_WINDOW_S)
+        # A log may hold several flights. Ours began with the last stay on the ground that began before the first frame.
+        arrivals_s, lift_offs_s = landed_s[np.diff(landed, prepend=0) > 0], landed_s[np.diff(landed, append=0) < 0]
+        if len(landed) and (stay := np.searchsorted(arrivals_s, max(first_s, landed_s[0]), "right") - 1) >= 0:
+            since_s = max(arrivals_s[stay], lift_offs_s[stay] - _ZERO_WINDOW_S)
+            resting = (stamps >= since_s) & (stamps <= lift_offs_s[stay])
             if resting.any():
                 return float(np.median(altitudes[resting]))
         if self.estimated:

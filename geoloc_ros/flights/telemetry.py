@@ -157,4 +157,5 @@ class Telemetry:
         return float(lat), float((lon + 180) % 360 - 180)
 
     def record(self, name: str, t_s: float) -> Record:
-        return Record(name, t_s, self.height(t_s), *self.attitude(t_s), self.landed(t_s))
+        yaw_deg, pitch_deg, roll_deg = self.attitude(t_s)
+        return Record(name, t_s, self.height(t_s), yaw_deg, pitch_deg, roll_deg, self.landed(t_s))

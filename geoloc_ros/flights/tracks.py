@@ -25,7 +25,7 @@ class _Run:
 
 def write_tracks(out: Path, flight: Flight, results: list[Result]) -> None:
     placed = [(result.name, result.estimate.status.value, result.estimate.position) for result in results]
-    runs = _runs([(name, status, position and (position.lat, position.lon)) for name, status, position in placed])
+    runs = _runs([(name, status, (at.lat, at.lon) if at else None) for name, status, at in placed])
     runs += _runs([(result.name, "truth", flight.truth.get(result.name)) for result in results])
     features = [
         {

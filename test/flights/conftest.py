@@ -3,7 +3,10 @@ import numpy as np
 import pytest
 
 from geoloc_ros.geometry.camera import Camera
+from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.messages import Frame
+from geoloc_ros.sim.demo import write_map
+from geoloc_ros.sim.world import world_ground
 
 
 @pytest.fixture(scope="session")
@@ -41,3 +44,14 @@ def assert_holds(items):
             assert not frame.landed
 
     return check
+
+
+@pytest.fixture(scope="session")
+def world():
+    return world_ground("summer")
+
+
+@pytest.fixture(scope="session")
+def area(tmp_path_factory):
+    """A map of the built-in world."""
+    return Map.open(write_map(tmp_path_factory.mktemp("world") / "demo"))

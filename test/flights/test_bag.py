@@ -95,6 +95,15 @@ def test_a_bag_begun_in_the_air_never_takes_its_zero_there(tmp_path, messages, a
     assert_holds(open_flight(bag, FlightOptions(height_m=100)))
 
 
+def test_the_zero_is_that_of_this_flights_take_off_not_an_earlier_ones(tmp_path, messages, assert_holds):
+    earlier = [
+        (topic, kind, t_s - 600, fields | {"monotonic": FIELD_M - 30})
+        for topic, kind, t_s, fields in messages
+        if topic.endswith(("altitude", "extended_state"))
+    ]
+    assert_holds(open_flight(write_bag(tmp_path / "bag", earlier + messages)))
+
+
 def test_gps_changes_nothing_but_the_truth(tmp_path, messages):
     blind = [
         (topic, kind, t_s, fields | {"relative": -FIELD_M}) for topic, kind, t_s, fields in without(messages, "global")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from geoloc_ros.errors import InputError
 from geoloc_ros.flights.folder import write_flight
-from geoloc_ros.flights.images import decode_image, encode_image
+from geoloc_ros.flights.images import decode_ahead, decode_image, encode_image
 from geoloc_ros.flights.open import open_flight
 from geoloc_ros.flights.options import FlightOptions
 from geoloc_ros.tables import Table
@@ -40,6 +40,8 @@ SAVED = {
     "spaces": lambda text: text.replace(",", " , "),
     "extra columns": lambda text: text.replace("\n", ",vn,\n"),
     "backslashes": lambda text: text.replace("/", "\\"),
+    "a row of totals": lambda text: text + "Total,78,41\n",
+    "units in cells": lambda text: re.sub(r"(,10\d\.\d+)(,[\d.]+)", r"\1 m\2°", text),
     "no last line end": str.rstrip,
 }
 
@@ -114,6 +116,11 @@ def test_unknowns_and_landed_survive_writing_and_old_truth_does_not(folder, came
     assert [(r.yaw_deg, r.pitch_deg, r.landed) for r in flight.records] == [(None, None, True), (341, 11.875, False)]
     assert np.array_equal(next(flight.frames())[1].image, frame.image)
     assert not flight.truth
+
+
+@pytest.mark.parametrize("width", [64, 6400])
+def test_images_decoded_ahead_come_in_order(camera, width):
+    assert list(decode_ahead(str, range(9), replace(camera, width=width, height=width))) == list("012345678")
 
 
 def test_twelve_bits_in_sixteen_are_not_left_dark():

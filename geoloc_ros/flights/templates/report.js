@@ -1,6 +1,6 @@
 "use strict";
 const $ = (id) => document.getElementById(id);
-const { frames, map, colours } = JSON.parse($("data").textContent);
+const { frames, map, colours, edge } = JSON.parse($("data").textContent);
 const stops = frames.filter((frame) => frame.stop);
 const IMAGE_PX = 1000; // the side of each picture on the map before its transform, as in the style sheet
 const REACH_PX = 30;
@@ -139,12 +139,13 @@ const toChart = (canvas, value) => MARGIN.left + (value / span) * (canvas.client
 function drawChart(canvas, series) {
   const pen = cleared(canvas);
   const floor = canvas.clientHeight - MARGIN.bottom;
-  const highest = Math.max(1, ...frames.flatMap((frame) => Object.keys(series).map((key) => frame[key] ?? 0)));
+  const values = frames.flatMap((frame) => Object.keys(series).map((key) => frame[key] ?? 0));
+  const highest = roundStep(2.5 * Math.max(1, ...values));
   const x = (frame) => toChart(canvas, along(frame));
   // A square root leaves room for the usual values under one tall spike.
   const y = (value) => floor - Math.sqrt(value / highest) * (floor - MARGIN.top);
   Object.assign(pen, { fillStyle: "#5b6570", textAlign: "right", textBaseline: "middle" });
-  for (const value of [0, ...[0.1, 0.36, 1].map((share) => roundStep(share * highest))]) {
+  for (const value of [0, ...[0.1, 0.5, 1].map((share) => roundStep(share * highest))]) {
     line(pen, [[MARGIN.left, y(value)], [toChart(canvas, span), y(value)]], "#e1e5e9", 1);
     pen.fillText(+value.toPrecision(3), MARGIN.left - 8, y(value));
   }
@@ -156,7 +157,8 @@ function drawChart(canvas, series) {
   for (const status of ["fix", "coast", "lost"]) { // the worst is drawn last, so that it is never covered
     pen.fillStyle = colours[status];
     frames.forEach((frame, i) => {
-      if (frame.status === status) pen.fillRect(x(frame), floor + 6, Math.max(2, x(frames[i + 1] ?? frame) - x(frame) + 1), 7);
+      const [left, right] = [-1, 1].map((side) => (x(frame) + x(frames[i + side] ?? frame)) / 2);
+      if (frame.status === status) pen.fillRect(left - 0.5, floor + 6, right - left + 1, 7);
     });
   }
   for (const [key, colour] of Object.entries(series)) {
@@ -199,6 +201,7 @@ function select(frame) {
   $("facts").replaceChildren(...known.flatMap(([label, value]) => [element("dt", label), element("dd", value)]));
   $("name").textContent = name;
   show($("photo"), image);
+  $("photo").style.clipPath = $("overlay").style.clipPath = corners ? edge : "";
   show($("overlay"), corners && image);
   show($("close-up"), closeUp?.url);
   $("fade").hidden = $("zoom-frame").disabled = !corners;
