@@ -11,6 +11,7 @@ import numpy as np
 import pyproj
 import rasterio
 from affine import Affine
+from rasterio._err import CPLE_BaseError
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.errors import RasterioError
 from rasterio.vrt import WarpedVRT
@@ -52,7 +53,7 @@ def reading(path: Path) -> Iterator[None]:
         ):
             warnings.simplefilter("ignore")  # rasterio warns of what is checked here, such as a missing georeference
             yield
-    except RasterioError as error:
+    except (RasterioError, CPLE_BaseError, UnicodeError) as error:
         cause = " ".join(str(error.__cause__ or error).split())
         raise InputError(f"{path} is damaged or is not a raster ({cause}). Copy or export it again.") from None
 

@@ -102,7 +102,7 @@ class Download:
 
     def _check_folder(self) -> None:
         earlier = Description.read(self._out)
-        if earlier is None and self._out.exists() and (self._out.is_file() or any(self._out.iterdir())):
+        if earlier is None and (self._out.is_file() or any(self._out.glob("[!.]*"))):
             raise InputError(f"{self._out} exists and is not a download, so it was left alone. Give -o a new folder.")
         same = earlier and (earlier.source, earlier.tiling) == (self._description.source, self._description.tiling)
         if earlier and not same and find_tiles(self._out)[1]:
