@@ -20,7 +20,7 @@ def angles(ned_from_body: Array) -> tuple[float, float, float]:
     return yaw % 360, pitch, roll
 
 
-def turn(vector_rad: Array) -> Array:
+def turn(vector_rad: Array | tuple[float, ...]) -> Array:
     """The (3, 3) rotation about a vector by its length."""
     return np.asarray(cv2.Rodrigues(np.asarray(vector_rad, float))[0])
 

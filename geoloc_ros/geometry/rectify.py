@@ -58,9 +58,7 @@ def area(outline: Array) -> float:
     return float(cv2.contourArea(outline.astype(np.float32)))
 
 
-def rectify(
-    picture: Picture, pose: Pose, terrain: Terrain, grid: Grid, colour: bool = False
-) -> tuple[Array, Array]:
+def rectify(picture: Picture, pose: Pose, terrain: Terrain, grid: Grid, colour: bool = False) -> tuple[Array, Array]:
     """The ground on `grid` as the picture shows it, grey or RGB, and the bool mask of what it shows."""
     camera = picture.camera
     rows, columns = -(-grid.rows // _KNOT_PX) + 2, -(-grid.columns // _KNOT_PX) + 2

@@ -11,16 +11,28 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     mount_yaw_deg: float = Field(0.0, ge=-360, le=360, description="The image's top, clockwise from the nose.")
-    mount_pitch_deg: float = Field(0.0, ge=-90, le=90, description="The camera's tilt from straight down toward the image's top.")
+    mount_pitch_deg: float = Field(
+        0.0, ge=-90, le=90, description="The camera's tilt from straight down toward the image's top."
+    )
     mount_roll_deg: float = Field(0.0, ge=-90, le=90, description="The camera's tilt toward the image's left.")
-    gimbal: bool = Field(False, description="The attitude is the gimbal's own, so a heading that is far off is no sign of a wrong mount.")
+    gimbal: bool = Field(
+        False, description="The attitude is the gimbal's own, so a heading that is far off is no sign of a wrong mount."
+    )
     takeoff_elevation_m: float | None = Field(
         None, ge=-500, le=9000, description="Above sea level (EGM96). Default: from the elevation model."
     )
     map_error_m: float | None = Field(
-        None, ge=0.1, le=100, description="The map's own error. Default: 3 m or one pixel of its imagery, whichever is more."
+        None,
+        ge=0.1,
+        le=100,
+        description="The map's own error. Default: 3 m or one pixel of its imagery, whichever is more.",
     )
     lost_sigma_m: float | None = Field(
-        None, ge=1, le=1000, description="The sigma at which coast becomes lost. Default: 15 m or 5% of the height, whichever is more."
+        None,
+        ge=1,
+        le=1000,
+        description="The sigma at which coast becomes lost. Default: 15 m or 5% of the height, whichever is more.",
     )
-    calibration: Path | None = Field(None, description="A file from geoloc calibrate. What it measured replaces these settings.")
+    calibration: Path | None = Field(
+        None, description="A file from geoloc calibrate. What it measured replaces these settings."
+    )

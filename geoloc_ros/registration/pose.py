@@ -6,15 +6,19 @@ whereas it cannot tell the camera's own position from its tilt.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
+import cv2
 import numpy as np
 
 from geoloc_ros.arrays import Array
 from geoloc_ros.geometry.attitude import turn
 from geoloc_ros.geometry.rectify import Picture, Pose, footprint
 from geoloc_ros.registration.patches import RADIUS, Patches
-from geoloc_ros.registration.view import FeatureMap, describe
+from geoloc_ros.registration.significance import significance
+from geoloc_ros.registration.view import PATCH, FeatureMap, describe
 
 _MIN_PATCHES = 4
 _TOLERANCES_CELLS = (2.0, 1.0, 0.7)
@@ -29,9 +33,10 @@ class Match:
     pose: Pose
     anchor: Array
     covariance: Array
-    evidence: float  # nats
+    evidence: float  # in nats, against the rest of the window searched
+    significance: Callable[[], float]  # against the rest of the map. It costs as much again as the match.
     cell_m: float
-    patches: int
+    span_m: float  # the side of a square as large as the ground that was compared
 
 
 def corrected(pose: Pose, anchor: Array, correction: Array) -> Pose:
@@ -86,4 +91,11 @@ def register(area: FeatureMap, picture: Picture, guess: Pose, level: int, tilt_s
         expected = (stacked @ correction).reshape(-1, 2)
     pose = corrected(guess, anchor, correction)
     anchor[:2] += correction[:2]
-    return Match(pose, anchor, covariance, patches.evidence(expected), cell_m, len(points))
+    evidence, centres = patches.evidence(expected), patches.centres
+
+    @cache
+    def standing() -> float:
+        homography = cv2.findHomography(centres, centres + expected + RADIUS)[0]
+        return 0.0 if homography is None else significance(view.cells, window, homography, evidence)
+
+    return Match(pose, anchor, covariance, evidence, standing, cell_m, math.sqrt(len(points)) * PATCH * cell_m)

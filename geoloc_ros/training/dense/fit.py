@@ -71,7 +71,9 @@ def loss(network: DenseNetwork, batch: list[Tensor], log_gain: Tensor) -> Tensor
     return -(patches.mean() + quads.mean()) / 2
 
 
-def fit(sources: list[Source], held_out: list[Source], steps: int, seed: int) -> Iterator[tuple[int, float, DenseNetwork]]:
+def fit(
+    sources: list[Source], held_out: list[Source], steps: int, seed: int
+) -> Iterator[tuple[int, float, DenseNetwork]]:
     """Train, and yield the step, the loss on `held_out` and the network, twenty times along the way."""
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)

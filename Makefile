@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The ROS tests share this environment, and cv_bridge needs numpy 1.
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check "numpy<2"
+
+.PHONY: install demo test sim
+
+install: .venv/installed
+
+# Without a GPU, PyTorch's CPU build saves several gigabytes. Where its index is out of reach, PyPI's build will do.
+.venv/installed: setup.py
+	$(PYTHON) -m venv .venv
+	command -v nvidia-smi >/dev/null || $(BIN)/pip install --quiet --retries 0 --timeout 10 --no-deps \
+		--index-url https://download.pytorch.org/whl/cpu torch torchvision 2>/dev/null || true
+	$(PIP) --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(PIP) --editable ".[dev]"
+	touch $@
+
+demo: install
+	$(BIN)/geoloc demo
+
+test: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+	bash test/ros/run.sh
+
+sim: install
+	bash test/gazebo/run.sh "$(ARGS)"

@@ -1,0 +1,137 @@
+"""Searching the map for a frame: retrieval says where to look, and correlation says exactly where.
+
+A search is a generator that yields the cost of each piece of work, so that it can be spread over several frames and
+still be deterministic. Costs are roughly milliseconds on one desktop core.
+"""
+
+import itertools
+import math
+from collections.abc import Generator
+from dataclasses import dataclass
+
+import numpy as np
+
+from geoloc_ros.arrays import Array
+from geoloc_ros.geometry.attitude import rotation
+from geoloc_ros.geometry.grid import Grid
+from geoloc_ros.geometry.rectify import Picture, Pose, footprint, rectify
+from geoloc_ros.geometry.terrain import FLAT
+from geoloc_ros.maps.map import Map
+from geoloc_ros.navigation.integrity import Finding
+from geoloc_ros.registration import correlation
+from geoloc_ros.registration.search import FINE_CELLS, SEARCH_CELLS, Candidate, Matcher, distinct
+from geoloc_ros.registration.view import cell_grid
+
+_GUESS_COST, _SECTOR_COST, _RETRIEVAL_COST, _REFINE_COST, _FINE_COST = 1.0, 0.15, 12.0, 3.0, 10.0
+_RETRIEVED = 60
+_FAN_DEG = 30  # headings that share one retrieval
+_TILT_SIGMA_RAD = 0.1
+_APART_HEIGHTS = 0.08
+_LEAST_EVIDENCE, _LEAST_SHARE = 6.0, 0.5  # for a place to be tried at the finest level; the share is of the best one's
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Guesses about the expected heading and height. Correlation bears 3 degrees and 5%."""
+
+    turns_deg: tuple[int, ...]
+    scales: tuple[float, ...]
+    sectors: int  # at most
+    places: int  # that are registered
+    luck: float  # what so many guesses add to the best wrong place's significance
+
+
+_CIRCLE = tuple(range(-12, 348, 6))
+SECOND_OPINION = Sweep((0,), (1.0,), 2, 2, 0.0)
+NEAR = Sweep((0, -5, 5), (1.0, 0.91, 1.1), 64, 6, 0.0)
+HEIGHTS = Sweep((-3, 3), (0.62, 0.68, 0.75, 0.83, 1.21, 1.33, 1.46, 1.6), 32, 4, 0.2)
+ROUND = tuple(Sweep(_CIRCLE, (scale,), 24, 4, 0.6) for scale in (1.0, 1.1, 0.91, 1.21, 0.83, 1.33, 0.75))
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What is believed of a frame before the search."""
+
+    ned_from_camera: Array
+    height_m: float  # above the ground
+    hint: Array | None  # (north, east) to look at whatever retrieval says
+    held: bool = False  # the hint is where a track matches well: only a place that rivals it is of interest
+
+
+Work = Generator[float, None, list[Finding]]
+
+
+class Acquisition:
+    def __init__(self, area: Map, matcher: Matcher) -> None:
+        self._area, self._matcher, self._retriever = area, matcher, area.retriever
+
+    def search(self, picture: Picture, expected: Expected, sweep: Sweep) -> Work:
+        """The places that the picture could be, best first."""
+        middle_m = expected.height_m * float(np.median(sweep.scales))
+        level = self._matcher.level(picture, expected.ned_from_camera, middle_m, SEARCH_CELLS)
+        rows, columns = correlation.sector_count(self._area, level)
+        candidates: list[Candidate] = []
+        for fan, turns in itertools.groupby(sweep.turns_deg, lambda turn: round(turn / _FAN_DEG)):
+            if rows * columns <= sweep.sectors:
+                sectors = list(itertools.product(range(rows), range(columns)))
+            else:
+                attitude = rotation(fan * _FAN_DEG, 0, 0) @ expected.ned_from_camera
+                sectors = self._retrieve(picture, attitude, middle_m, level, expected)[: sweep.sectors]
+                yield _RETRIEVAL_COST
+            for turn, scale in itertools.product(turns, sweep.scales if sectors else ()):
+                attitude = rotation(turn, 0, 0) @ expected.ned_from_camera
+                candidates += self._matcher.candidates(picture, attitude, expected.height_m * scale, level, sectors)
+                yield _GUESS_COST + _SECTOR_COST * len(sectors)
+        best = distinct(candidates, _APART_HEIGHTS * middle_m, sweep.places)
+        if expected.held and best and expected.hint is not None:
+            ours = [math.dist(each.pose.position[:2], expected.hint) < 2 * _APART_HEIGHTS * middle_m for each in best]
+            if ours[0] and all(each.score < 0.8 * best[0].score for each in best[1:]):
+                return []
+        return (yield from self._verify(picture, best, level, sweep.luck))
+
+    def _retrieve(
+        self, picture: Picture, ned_from_camera: Array, height_m: float, level: int, expected: Expected
+    ) -> list[tuple[int, int]]:
+        """Sectors in the order of their likeness to the picture, after those at the hint."""
+        retriever = self._retriever
+        outline = footprint(picture.camera, ned_from_camera) * height_m
+        middle = (outline.min(0) + outline.max(0)) / 2
+        grid = Grid.around(*middle, retriever.view_gsd_m, retriever.view_px, retriever.view_px)
+        view = rectify(picture, Pose(np.array([0, 0, -height_m]), ned_from_camera), FLAT, grid, colour=True)
+        places = retriever.locate(*view, _RETRIEVED)[0]
+        if expected.hint is not None:
+            reach_m = 0 if expected.held else correlation.SECTOR * cell_grid(self._area, level).gsd_m / 2
+            around = np.array([(0, 0), (-1, -1), (-1, 1), (1, -1), (1, 1)]) * reach_m
+            places = np.concatenate([expected.hint + middle + around, places])
+        return correlation.sectors_at(self._area, level, places)
+
+    def _verify(self, picture: Picture, candidates: list[Candidate], level: int, luck: float) -> Work:
+        rough = []
+        for candidate in candidates:
+            height_m = candidate.pose.height_m(self._area.terrain)
+            finest = self._matcher.level(picture, candidate.pose.ned_from_body, height_m, FINE_CELLS)
+            match = self._matcher.refine(picture, candidate.pose, range(level, finest, -1) or [finest], _TILT_SIGMA_RAD)
+            if match is not None:
+                rough.append((match, finest))
+            yield _REFINE_COST
+        least = max(_LEAST_EVIDENCE, _LEAST_SHARE * max((match.evidence for match, _ in rough), default=0))
+        findings: list[Finding] = []
+        for first, finest in rough:
+            if first.evidence >= least:
+                match = self._matcher.refine(picture, first.pose, [finest], _TILT_SIGMA_RAD)
+                if match is not None:
+                    findings.append(Finding(match, match.significance() - luck))
+                yield _FINE_COST
+        kept: list[Finding] = []
+        for finding in sorted(findings, key=lambda each: -each.support):
+            apart_m = _APART_HEIGHTS * finding.match.pose.height_m(self._area.terrain)
+            if all(math.dist(_seen_by(finding, other), other.match.anchor[:2]) > apart_m for other in kept):
+                kept.append(finding)
+        return kept
+
+
+def _seen_by(finding: Finding, other: Finding) -> Array:
+    """Where `finding` puts the ground that is the anchor of `other`."""
+    ours, theirs = finding.match, other.match
+    ray = ours.pose.ned_from_body @ ((theirs.anchor - theirs.pose.position) @ theirs.pose.ned_from_body)
+    return np.asarray(ours.pose.position[:2] + ray[:2] * (ours.anchor[2] - ours.pose.position[2]) / max(ray[2], 1e-6))

@@ -1,0 +1,56 @@
+"""Matching a frame near where a track expects it."""
+
+import math
+
+from geoloc_ros.arrays import Array
+from geoloc_ros.errors import Refusal
+from geoloc_ros.geometry.rectify import Picture
+from geoloc_ros.navigation.filter import DRIFT, MOUNT, SLOPE, worst_sigma
+from geoloc_ros.navigation.health import is_blurred
+from geoloc_ros.navigation.odometry import Step
+from geoloc_ros.navigation.track import Track
+from geoloc_ros.registration.patches import RADIUS
+from geoloc_ros.registration.pose import Match
+from geoloc_ros.registration.search import FINE_CELLS, SEARCH_CELLS, TRACK_CELLS, Matcher
+from geoloc_ros.registration.view import FeatureMap, cell_grid
+
+_CLEAR_EVIDENCE = 12.0  # nats, above which the quick level is enough
+_FAINT_SIGNIFICANCE = 4.5  # enough where a track expects it; unrelated ground gives about 2
+_AFTER_BREAK_SIGNIFICANCE = 6.5
+_MIN_TILT_SIGMA_RAD = math.radians(2)
+
+
+class Follower:
+    def __init__(self, area: FeatureMap, matcher: Matcher, middle_ray: Array) -> None:
+        self._area, self._matcher, self._middle_ray = area, matcher, middle_ray
+
+    def attempt(self, track: Track, picture: Picture, step: Step, thorough: bool) -> Match | Refusal:
+        """Match, and correct the track if the match is good. `thorough` measures it for comparison with other tracks."""
+        outcome = self._attempt(track, picture, step, thorough or track.suspect)
+        if isinstance(outcome, Refusal):
+            track.misses, track.latest = track.misses + 1, 0.0
+        return outcome
+
+    def _attempt(self, track: Track, picture: Picture, step: Step, thorough: bool) -> Match | Refusal:
+        estimator = track.filter
+        guess, p = estimator.expected_pose(self._middle_ray), estimator.p
+        coarse, quick, fine = (
+            self._matcher.level(picture, guess.ned_from_body, estimator.above_ground_m, cells)
+            for cells in (SEARCH_CELLS, TRACK_CELLS, FINE_CELLS)
+        )
+        unsure = 3 * estimator.ground_sigma_m(self._middle_ray) > (RADIUS - 1) * cell_grid(self._area, quick).gsd_m
+        tilt_sigma = math.hypot(_MIN_TILT_SIGMA_RAD, *(worst_sigma(p[part, part]) for part in (DRIFT, MOUNT, SLOPE)))
+        match = self._matcher.refine(picture, guess, [coarse, quick] if unsure else [quick], tilt_sigma)
+        if match is not None and (thorough or unsure or match.evidence < _CLEAR_EVIDENCE):
+            start = match.pose if unsure or match.evidence >= _CLEAR_EVIDENCE / 2 else guess
+            match = self._matcher.refine(picture, start, [fine], tilt_sigma)
+            if match is not None:
+                track.latest = match.significance()
+                track.weigh(match, track.latest)
+                if track.latest < (_AFTER_BREAK_SIGNIFICANCE if track.suspect else _FAINT_SIGNIFICANCE + unsure):
+                    return Refusal.BLURRED_FRAME if is_blurred(picture) else Refusal.NO_MATCH
+        if match is None:
+            return Refusal.OFF_MAP
+        if track.suspect and track.twin:
+            return Refusal.AMBIGUOUS
+        return match if track.accept(match, step) else Refusal.DISAGREES

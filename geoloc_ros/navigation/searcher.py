@@ -1,0 +1,105 @@
+"""When to search the map and how widely, and bringing a search's late answer up to the present."""
+
+import itertools
+import math
+from dataclasses import dataclass, field
+
+from geoloc_ros.arrays import Array
+from geoloc_ros.geometry.rectify import Picture
+from geoloc_ros.navigation.acquisition import HEIGHTS, NEAR, ROUND, SECOND_OPINION, Acquisition, Expected, Sweep, Work
+from geoloc_ros.navigation.filter import YAW
+from geoloc_ros.navigation.integrity import REPORTED, Tracks
+from geoloc_ros.navigation.odometry import Step
+from geoloc_ros.navigation.track import Track
+
+_OPINION_S = 2.0  # between second opinions while a track matches
+_COASTING_S = 1.0  # between searches while it does not
+_COST_PER_S = 400.0
+_LIVE_COST = 20.0  # for one frame, so that the next is not kept waiting
+_STILL_S = 2.5  # a frame this long after the last must be placed by itself
+_MAX_STEPS = 300  # that a search may lag by
+_HEADING_KNOWN_RAD = math.radians(15)
+
+
+@dataclass
+class _Search:
+    work: Work
+    step: Step
+    belief: Track  # as it was at that step
+    since: list[Step] = field(default_factory=list)
+
+
+class Searcher:
+    def __init__(self, acquisition: Acquisition, live: bool) -> None:
+        self._acquisition, self._live = acquisition, live
+        self._search: _Search | None = None
+        self._wider = itertools.cycle((ROUND[0], HEIGHTS, *ROUND[1:]))
+        self._began_s, self._credit, self._near_next = -math.inf, 0.0, True
+
+    def step(self, step: Step, picture: Picture | None, tracks: Tracks, hint: Array | None) -> bool:
+        """Do this frame's share of the work, and say whether a search ended. Without a picture, none is begun."""
+        if self._search:
+            self._search.since.append(step)
+            if step.broken or len(self._search.since) > _MAX_STEPS:
+                self._search = None
+        alone = step.dt_s >= _STILL_S and not self._live
+        allowance = math.inf if alone else min(_COST_PER_S * step.dt_s, _LIVE_COST if self._live else math.inf)
+        self._credit = min(self._credit, 0) + allowance
+        tried: list[Sweep] = []
+        ended = False
+        while self._credit > 0:
+            if self._search is None:
+                sweep = None if picture is None else self._choose(step, tracks, tried, alone)
+                if picture is None or sweep is None:
+                    break
+                tried.append(sweep)
+                self._begin(step, picture, tracks, hint, sweep)
+            ended |= self._work(tracks)
+        return ended
+
+    def _choose(self, step: Step, tracks: Tracks, tried: list[Sweep], alone: bool) -> Sweep | None:
+        leader = tracks.leader
+        if leader and not leader.suspect:
+            if step.t_s - self._began_s < (_COASTING_S if leader.misses else _OPINION_S) - 1e-3:
+                return None
+            if not leader.misses:
+                return SECOND_OPINION
+        elif any(rival.support >= REPORTED and (tried or not (rival.twin or rival.misses)) for rival in tracks.rivals):
+            if tried or step.t_s - self._began_s < _COASTING_S:
+                return None
+            return NEAR
+        estimator = tracks.belief.filter
+        blind = step.compass_slip_rad is None and (
+            tracks.belief.anchor is None or estimator.p[YAW, YAW] > _HEADING_KNOWN_RAD**2
+        )
+        if alone:
+            return next((sweep for sweep in (*(() if blind else (NEAR, HEIGHTS)), *ROUND) if sweep not in tried), None)
+        self._near_next = not self._near_next
+        if not self._near_next and not blind and NEAR not in tried:
+            return NEAR
+        sweep = next(self._wider)
+        return None if sweep in tried else sweep
+
+    def _begin(self, step: Step, picture: Picture, tracks: Tracks, hint: Array | None, sweep: Sweep) -> None:
+        belief = tracks.belief.copy()
+        estimator = belief.filter
+        # Ground that rose toward the last place may not have risen here.
+        height_m = estimator.above_ground_m if tracks.leader else max(estimator.above_ground_m, -estimator.x[2] / 2)
+        hint = belief.place.copy() if tracks.leader or belief.anchor is not None else hint
+        expected = Expected(estimator.ned_from_camera, height_m, hint, held=sweep is SECOND_OPINION)
+        self._search = _Search(self._acquisition.search(picture, expected, sweep), step, belief)
+        self._began_s = step.t_s
+
+    def _work(self, tracks: Tracks) -> bool:
+        """One piece of the search. At its end, each finding starts a track at its own stamp, which then catches up."""
+        search = self._search
+        assert search is not None
+        try:
+            self._credit -= next(search.work)
+        except StopIteration as end:
+            newcomers = [search.belief.moved_to(found.match, search.step, found.support) for found in end.value]
+            for track, step in itertools.product(newcomers, search.since):
+                track.advance(step)
+            tracks.admit(newcomers)
+            self._search = None
+        return self._search is None

@@ -1,0 +1,200 @@
+"""One hypothesis of where the aircraft is: a filter, and the record that says how far to trust it."""
+
+import copy
+import math
+
+import numpy as np
+
+from geoloc_ros.arrays import Array
+from geoloc_ros.geometry.attitude import wrap
+from geoloc_ros.navigation import noise
+from geoloc_ros.navigation.filter import (
+    ACCELERATION,
+    DOWN,
+    MOUNT,
+    PLACE,
+    SLOPE,
+    TAKEOFF,
+    VELOCITY,
+    YAW,
+    Filter,
+    Innovation,
+    worst_sigma,
+)
+from geoloc_ros.navigation.odometry import Step
+from geoloc_ros.registration.pose import Match
+
+_HEIGHT = slice(2, 3)
+_MAX_STEP_S = 60.0  # after this, a longer gap leaves nothing more to forget
+_FLOW_GATE = 5.0**2  # squared sigmas
+_MATCH_GATE, _MATCH_DOUBT = 6.0**2, 3.0**2  # between the two, a match counts for less
+_DEAF_AFTER = 2  # flow measurements refused in a row
+_NEUTRAL_SIGNIFICANCE = 5.5  # new ground that scores this neither helps a track nor harms it
+_MAX_SUPPORT = 20.0  # so that old ground is forgotten
+_TILT_MEMORY = 0.85  # of the record of tilts, for each view's worth of new ground
+_TILT_DOUBT, _TILT_PROOF = 2.0, 7.0  # in variances: chance gives the first on average, and the second one time in 30
+_LEAST_NOVELTY = 0.02  # so that a hover still follows the compass and the barometer as they drift
+_QUARTER_TOLERANCE_RAD = math.radians(25)
+MOUNT_VERDICT_MATCHES = 3
+
+
+class Track:
+    def __init__(self, estimator: Filter, reach: float, lowest_m: float) -> None:
+        """The view's middle is `reach` heights to one side, and below `lowest_m` the map is of no use."""
+        self.filter, self._reach, self._lowest_m = estimator, reach, lowest_m
+        self.anchor: Array | None = None  # (north, east) of the last match
+        self._matched_height_m = 0.0  # above take-off, at the last match
+        self.quarter_turns = 0  # matches in a row whose heading was a multiple of 90 degrees from the compass
+        self._straight = 0  # matches whose heading was not
+        self._tilt_sum, self._tilt_weight = np.zeros(2), 0.0
+        self.tilt_doubt_rad = 0.0  # by which the images contradict the tilt, beyond chance
+        self._begin()
+
+    def _begin(self) -> None:
+        self.support = 0.0  # on the scale of `registration.significance`, gathered over new ground
+        self.latest = 0.0  # the significance of the last attempt, where that was measured
+        self.links = 0  # matches joined by unbroken odometry
+        self.misses = self.wins = self.losses = 0  # each counts attempts in a row
+        self.match: Match | None = None
+        self.matched_s = -math.inf
+        self.twin = False  # another place looks the same
+        self.suspect = False  # odometry broke, so the aircraft could be anywhere
+        self.heading_bias_rad: float | None = None
+        self._has_landmark, self._refused = False, 0
+
+    @property
+    def place(self) -> Array:
+        return self.filter.x[PLACE]
+
+    @property
+    def sigma_m(self) -> float:
+        """Against the map, whose own error is not counted."""
+        return worst_sigma(self.filter.p[PLACE, PLACE])
+
+    def copy(self) -> "Track":
+        other = copy.copy(self)
+        other.filter = self.filter.copy()
+        return other
+
+    def standing_at(self, place: Array, sigma_m: float) -> "Track":
+        """A new track on the ground at a known place."""
+        track = self.copy()
+        track._begin()
+        estimator = track.filter
+        estimator.forget(PLACE, sigma_m, place)
+        lens_m = float(estimator.terrain.elevation(place)) + noise.LENS_HEIGHT_M
+        estimator.forget(TAKEOFF, noise.BAROMETER_M, estimator.x[TAKEOFF] + lens_m - estimator.altitude_m)
+        track.stop()
+        return track
+
+    def moved_to(self, match: Match, step: Step, support: float) -> "Track":
+        """A new track where `match` says, which keeps what this one has learned of the sensors."""
+        track = self.copy()
+        track._begin()
+        away_m = 1e6 if self.anchor is None else math.dist(self.anchor, match.anchor[:2])
+        track.filter.predict(0.0, step.attitude, 0.0, away_m)
+        track.filter.relocate(match)
+        track._take(match, step, 1.0, track.filter.of_match(match))
+        track._mark(step)
+        track.support = track.latest = support
+        return track
+
+    def stop(self, speed_sigma: float = 0.02) -> None:
+        self.filter.forget(VELOCITY, speed_sigma, 0.0)
+        self.filter.forget(ACCELERATION, noise.ACCELERATION_M_S2, 0.0)
+
+    def advance(self, step: Step, flow: bool = True) -> None:
+        """One frame's time, barometer and flow."""
+        estimator, dt_s = self.filter, min(step.dt_s, _MAX_STEP_S)
+        height_m = estimator.above_ground_m
+        moved_m = math.hypot(*estimator.x[3:5].tolist()) * dt_s + abs(step.turned_rad) * self._reach * height_m
+        estimator.predict(min(dt_s, 0.1) if step.landed else dt_s, step.attitude, step.yaw_variance, moved_m)
+        if step.height_m is not None:
+            estimator.observe(_HEIGHT, -step.height_m, noise.BAROMETER_M)
+        if step.landed:
+            self.stop()
+            self._has_landmark = False
+        elif flow:
+            self._follow(step, can_match=height_m >= self._lowest_m)
+
+    def _follow(self, step: Step, can_match: bool) -> None:
+        if step.broken:
+            self.links, self.suspect = 0, self.suspect or can_match
+        # Flow that defies inertia is following something else, such as a cloud. Only the map can say when that ends.
+        if self._refused >= _DEAF_AFTER and can_match:
+            self._has_landmark = False
+            return
+        if step.ray is not None and self._has_landmark:
+            innovation = self.filter.of_flow(step.ray, step.ray_sigma_rad)
+            if self.filter.distance2(innovation) < _FLOW_GATE:
+                self.filter.update(innovation, biases=False)
+                self._refused = 0
+            else:
+                self._has_landmark, self._refused = False, self._refused + 1
+        if step.new_ray is not None or not self._has_landmark:
+            self._mark(step)
+
+    def _mark(self, step: Step) -> None:
+        ray = step.ray if step.new_ray is None else step.new_ray
+        if ray is not None:
+            self.filter.mark(ray)
+            self._has_landmark = True
+
+    def accept(self, match: Match, step: Step) -> bool:
+        """Correct the track by a match, unless its place, height or heading is too far from what was expected."""
+        innovation = self.filter.of_match(match)
+        distance2 = max(self.filter.distance2(innovation, rows) for rows in (slice(0, 2), slice(2, 3), slice(5, 6)))
+        if distance2 > _MATCH_GATE:
+            return False
+        self._take(match, step, max(distance2 / _MATCH_DOUBT, 1.0) ** 2, innovation)
+        return True
+
+    def weigh(self, match: Match | None, significance: float) -> None:
+        """Count an attempt's result toward the track's support. Call it before `accept`, which moves the anchor."""
+        if match is not None:
+            gained = self._novelty(match) * (significance - _NEUTRAL_SIGNIFICANCE)
+            self.support = min(self.support + gained, _MAX_SUPPORT)
+
+    def _novelty(self, match: Match) -> float:
+        """The share of the match's ground that the last one did not see."""
+        if self.anchor is None:
+            return 1.0
+        moved = math.dist(self.anchor, match.anchor[:2]) / match.span_m
+        grown = max(1 - (self._matched_height_m / max(-self.filter.x[DOWN], 1)) ** 2, 0)
+        return min(moved + grown, 1.0)
+
+    def _take(self, match: Match, step: Step, inflate: float, innovation: Innovation) -> None:
+        estimator, novelty = self.filter, self._novelty(match)
+        tilt = estimator.carrier[:2, :2].T @ (innovation.residual[3:5] + estimator.x[SLOPE]) + estimator.x[MOUNT]
+        # The same ground gives the same errors of scale and angle, so a view's worth of matches counts as about two.
+        repeats = 1 / min(max(2 * novelty, _LEAST_NOVELTY), 1) if self.match else 1.0
+        estimator.update(innovation, np.sqrt(np.array([1, 1, repeats, repeats, repeats, repeats]) * inflate))
+        if step.attitude.tilt_known:
+            self._watch_tilt(tilt, novelty, innovation)
+        self.match, self.anchor, self.matched_s = match, match.anchor[:2], step.t_s
+        self._matched_height_m = max(-estimator.x[DOWN], 1)
+        self.links, self.misses, self.suspect, self._refused = self.links + 1, 0, False, 0
+        if step.compass_slip_rad is not None:
+            self._watch_heading(wrap(estimator.x[YAW] + step.compass_slip_rad))
+
+    def _watch_tilt(self, tilt: Array, novelty: float, innovation: Innovation) -> None:
+        """Hills and buildings tilt each view their own way, but a bad mount tilts all of them the same way."""
+        estimator = self.filter
+        weight = novelty / (noise.SLOPE_RAD**2 + worst_sigma(innovation.covariance[3:5, 3:5]) ** 2)
+        kept = _TILT_MEMORY**novelty
+        self._tilt_sum, self._tilt_weight = self._tilt_sum * kept + tilt * weight, self._tilt_weight * kept + weight
+        if self._tilt_weight == 0:
+            return
+        error = self._tilt_sum / self._tilt_weight - estimator.x[MOUNT]
+        size2, chance2 = float(error @ error), 1 / self._tilt_weight
+        self.tilt_doubt_rad = math.sqrt(max(size2 - _TILT_DOUBT * chance2, 0))
+        if size2 > _TILT_PROOF * chance2 + worst_sigma(estimator.p[MOUNT, MOUNT]) ** 2:
+            estimator.correct_mount(error, math.sqrt(chance2 / size2), innovation)
+
+    def _watch_heading(self, bias_rad: float) -> None:
+        """A mount that was once seen to be right stays right, whatever the compass does later."""
+        quarters = round(bias_rad / (math.pi / 2))
+        turned = quarters != 0 and abs(bias_rad - quarters * math.pi / 2) < _QUARTER_TOLERANCE_RAD
+        self._straight += abs(bias_rad) < _QUARTER_TOLERANCE_RAD
+        self.quarter_turns = self.quarter_turns + 1 if turned and self._straight < MOUNT_VERDICT_MATCHES else 0
+        self.heading_bias_rad = bias_rad
