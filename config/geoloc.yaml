@@ -1,0 +1,13 @@
+# Copy this file, edit it, and give it to localize.launch.py as params:=FILE. docs/topics.md has every parameter.
+/**/localizer:
+  ros__parameters:
+    image_topic: camera/image_raw
+    # All zeros is a camera that looks straight down, with the image's top toward the nose.
+    mount_yaw_deg: 0.0
+    mount_pitch_deg: 0.0
+    mount_roll_deg: 0.0
+
+/**/autopilot_bridge:
+  ros__parameters:
+    route: hil_gps  # gps_input for ArduPilot
+    system_id: 1

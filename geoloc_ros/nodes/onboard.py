@@ -1,0 +1,97 @@
+"""The localizer node, less ROS: it keeps a Localizer fed and running, and names what is wrong."""
+
+import logging
+import math
+from collections.abc import Callable
+
+from geoloc_ros.autopilot.causes import Cause, Finding, Level
+from geoloc_ros.autopilot.ground import Ground, Place
+from geoloc_ros.autopilot.watch import Clock, Watch
+from geoloc_ros.errors import InputError, Refusal
+from geoloc_ros.geometry.camera import Camera
+from geoloc_ros.navigation.localizer import Localizer
+from geoloc_ros.navigation.messages import Estimate, Frame, Status
+
+_SHOWN_S = 1.0  # two reports' time, so that a fault of one frame is seen
+_ROUTINE = (Refusal.NO_MATCH, Refusal.AMBIGUOUS)  # while other matches hold the fix
+_OF_THE_CAMERA = (Refusal.UNREADABLE_FRAME, Refusal.WRONG_SIZE, Refusal.BAD_STAMP)  # the rest are usual on the ground
+_log = logging.getLogger(__name__)
+
+
+class Onboard:
+    def __init__(self, make_localizer: Callable[[Camera], Localizer], ground: Ground, clock: Clock) -> None:
+        self._make_localizer, self._ground, self._watch = make_localizer, ground, Watch(clock)
+        self._localizer: Localizer | None = None
+        self._standing: tuple[Place | None, int] | None = None
+        self._fault: Finding | None = None
+        self.camera: Camera | None = None
+        self.estimate: Estimate | None = None
+
+    @property
+    def placed(self) -> bool:
+        return self.estimate is not None and self.estimate.position is not None
+
+    def use_camera(self, camera: Camera | None) -> None:
+        """A camera that changes its size or calibration starts the tracking afresh. None is an uncalibrated one."""
+        if camera != self.camera:
+            self.camera, self.estimate = camera, None
+            self._localizer = camera and self._make_localizer(camera)
+
+    def step(self, frame: Frame) -> Estimate | None:
+        """None if the frame says nothing about where the aircraft was at its stamp."""
+        if self._localizer is None:
+            return None
+        try:
+            self._stand(self._localizer, frame.landed)
+            estimate = self._localizer.step(frame)
+        except Exception as error:  # in flight, starting afresh beats the seconds that a respawn takes
+            estimate = Estimate(frame.t_s, Status.LOST, None, None)
+            self._localizer.reset()
+            self._note(error)
+        if estimate.reason:
+            self._watch.mark(estimate.reason)
+        if estimate.reason == Refusal.BAD_STAMP:
+            return None
+        self._watch.mark("estimate")
+        self.estimate = estimate
+        return estimate
+
+    def _stand(self, localizer: Localizer, landed: bool) -> None:
+        """On the ground, start afresh if the start has changed, or if a whole flight went by with no frame."""
+        start, before = self._ground.start, self._standing
+        self._standing = (start, self._ground.takeoffs) if landed else None
+        if landed and ((before and before != self._standing) or (start and not (before and self.placed))):
+            localizer.reset()
+            if start:
+                localizer.start_at(*start)
+
+    def _note(self, error: Exception) -> None:
+        if isinstance(error, InputError):
+            self._fault = Cause.MAP_DAMAGED.found(str(error))
+        else:
+            if self._watch.age("fault") > _SHOWN_S:
+                _log.error("A frame raised an error", exc_info=error)
+            self._fault = Cause.INTERNAL_ERROR.found(f"{error!r}.")
+        self._watch.mark("fault")
+
+    def findings(self) -> list[Finding]:
+        found = [self._fault] if self._fault and self._watch.age("fault") <= _SHOWN_S else []
+        if self.camera is None:
+            found.append(Cause.NO_CAMERA_INFO.found())
+        if self._ground.landed and not (self._ground.start or self.placed):
+            found.append(Cause.NO_START.found())
+        status = self.status
+        for refusal in _OF_THE_CAMERA if self._ground.landed else Refusal:
+            if self._watch.age(refusal) <= _SHOWN_S and not (status == Status.FIX and refusal in _ROUTINE):
+                found.append(
+                    Finding(Level.ERROR if status == Status.LOST else Level.WARN, refusal.value, refusal.advice)
+                )
+        return found
+
+    @property
+    def status(self) -> Status:
+        return self.estimate.status if self.estimate and self._watch.age("estimate") <= _SHOWN_S else Status.LOST
+
+    def figures(self) -> dict[str, str]:
+        position = self.estimate.position if self.estimate and self.status != Status.LOST else None
+        return {"status": self.status.value, "sigma_m": f"{position.sigma_m if position else math.nan:.1f}"}

@@ -1,0 +1,97 @@
+"""The player node: publishes a recorded flight as a camera's driver and MAVROS would.
+
+It keeps the flight's pace. With `use_sim_time` it publishes /clock instead, and goes as fast as the localizer answers.
+"""
+
+import time
+from collections.abc import Callable
+
+import rclpy
+from mavros_msgs.msg import Altitude, ExtendedState
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import CameraInfo, Image, Imu, NavSatFix
+from std_msgs.msg import Header
+
+from geoloc_ros.flights.open import open_flight
+from geoloc_ros.navigation.messages import Frame
+from geoloc_ros.nodes import conversions, playlist
+from geoloc_ros.nodes.running import declare, run
+from geoloc_ros.nodes.settings import PlayerSettings
+
+SIMULATED_START_S = 100.0  # the first frame's time on /clock
+_ANSWER_WITHIN_S = 5.0
+_SETTLE_S = 0.02  # topics may overtake each other, so a change of the landed state gets a head start
+
+
+class PlayerNode(Node):
+    def __init__(self) -> None:
+        super().__init__("player", automatically_declare_parameters_from_overrides=True)
+        self._flight = open_flight(declare(self, PlayerSettings).flight)
+        self._frames = playlist.playlist(self._flight)
+        self._image = self.create_publisher(Image, "camera/image_raw", 1)
+        self._info = self.create_publisher(CameraInfo, "camera/camera_info", 1)
+        self._imu = self.create_publisher(Imu, "mavros/imu/data", 10)
+        self._altitude = self.create_publisher(Altitude, "mavros/altitude", 10)
+        self._state = self.create_publisher(ExtendedState, "mavros/extended_state", 10)
+        simulated = self.get_parameter("use_sim_time").value
+        self._simulated_clock = self.create_publisher(Clock, "/clock", 10) if simulated else None
+        self._answers = self.create_subscription(NavSatFix, "geoloc/fix", self._hear_fix, 10)
+        self._answered = self._was_landed = None
+        self._spinner = SingleThreadedExecutor()
+        self._spinner.add_node(self)
+
+    def _hear_fix(self, fix: NavSatFix) -> None:
+        self._answered = fix.header.stamp
+
+    def _wait(self, seconds: float, done: Callable[[], bool] = lambda: False) -> None:
+        deadline = time.monotonic() + seconds
+        while rclpy.ok() and not done() and (left_s := deadline - time.monotonic()) > 0:
+            self._spinner.spin_once(timeout_sec=min(left_s, 0.1))
+
+    def play(self) -> None:
+        log = self.get_logger()
+        for note in self._flight.notes:
+            log.warning(note)
+        if playlist.has_stills(self._flight):
+            log.warning(
+                f"These are stills. Each is held as a hover of {playlist.HOVER_S:g} s, with fresh sensor noise."
+            )
+        log.info("Waiting for the localizer.")
+        inputs = (self._image, self._info, self._imu, self._altitude, self._state)
+        self._wait(float("inf"), lambda: all(publisher.get_subscription_count() for publisher in inputs))
+        offset_s = SIMULATED_START_S - self._flight.records[0].t_s
+        for index, frame in enumerate(self._frames):
+            if not self._simulated_clock:
+                offset_s = offset_s if index else time.time() - frame.t_s
+                self._wait(frame.t_s + offset_s - time.time())
+            self._publish(Header(stamp=conversions.stamp_of(frame.t_s + offset_s), frame_id="camera"), frame)
+        log.info("The flight is over.")
+
+    def _publish(self, header: Header, frame: Frame) -> None:
+        if self._simulated_clock:
+            self._simulated_clock.publish(Clock(clock=header.stamp))
+        landed = ExtendedState.LANDED_STATE_ON_GROUND if frame.landed else ExtendedState.LANDED_STATE_IN_AIR
+        self._state.publish(ExtendedState(header=header, landed_state=landed))
+        if landed != self._was_landed:
+            self._was_landed = landed
+            self._wait(_SETTLE_S)
+        height_m, *attitude = (
+            value or 0.0 for value in (frame.height_m, frame.yaw_deg, frame.pitch_deg, frame.roll_deg)
+        )
+        self._altitude.publish(Altitude(header=header, monotonic=float(height_m)))
+        self._info.publish(conversions.camera_info(header, self._flight.camera))
+        self._imu.publish(Imu(header=header, orientation=conversions.orientation(*attitude)))
+        if frame.image is not None:
+            self._image.publish(conversions.image_message(header, frame.image))
+        if self._simulated_clock:
+            self._wait(0.1 if frame.image is None else _ANSWER_WITHIN_S, lambda: self._answered == header.stamp)
+
+
+def main() -> None:
+    run(lambda: PlayerNode().play())
+
+
+if __name__ == "__main__":
+    main()

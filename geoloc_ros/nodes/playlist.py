@@ -1,0 +1,49 @@
+"""A recorded flight as the player publishes it, tick by tick. No ROS here."""
+
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+
+from geoloc_ros.errors import InputError
+from geoloc_ros.flights.flight import Flight
+from geoloc_ros.navigation.messages import Frame
+
+_TICK_S = 0.1
+_LEAD_IN_S = 1.0
+STILLS_APART_S = 10.0  # at any flying speed, views this far apart share too little for odometry
+HOVER_S = 3.0
+_SENSOR_NOISE = 2.0  # grey levels; a camera never gives the same image twice, and one that does is refused as frozen
+
+
+def has_stills(flight: Flight) -> bool:
+    gaps_s = np.diff([record.t_s for record in flight.records])
+    return bool(np.all(gaps_s >= STILLS_APART_S))
+
+
+def playlist(flight: Flight) -> Iterator[Frame]:
+    """Frames at the flight's own times. Before them comes a moment on the ground with no image, to zero the barometer.
+
+    A flight of stills gives no velocity, so nothing that an autopilot could use. Each is therefore held as a hover.
+    """
+    for record in flight.records:
+        if None in (record.height_m, record.yaw_deg, record.pitch_deg, record.roll_deg):
+            raise InputError(
+                f"{record.name} lacks a height or an angle, which an autopilot would always report. "
+                "Use geoloc replay for this flight."
+            )
+    return _frames(flight)
+
+
+def _frames(flight: Flight) -> Iterator[Frame]:
+    first = flight.records[0]
+    for before_s in np.arange(_LEAD_IN_S, _TICK_S / 2, -_TICK_S):
+        yield Frame(first.t_s - float(before_s), None, 0.0, first.yaw_deg, 0.0, 0.0, landed=True)
+    random, stills = np.random.default_rng(0), has_stills(flight)
+    for _, frame in flight.frames():
+        yield frame
+        if stills and frame.image is not None:
+            for held_s in np.arange(_TICK_S, HOVER_S - _TICK_S / 2, _TICK_S):
+                noise = random.standard_normal(frame.image.shape[:2], np.float32) * _SENSOR_NOISE
+                image = (frame.image.T + noise.T).T.round().clip(0, 255).astype(np.uint8, order="C")
+                yield dataclasses.replace(frame, t_s=frame.t_s + float(held_s), image=image)

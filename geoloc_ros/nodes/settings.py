@@ -1,0 +1,38 @@
+"""The parameters of the localizer and the player. docs/topics.md lists them."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from geoloc_ros.autopilot.ground import Place
+from geoloc_ros.flights.options import parse_place
+from geoloc_ros.navigation.settings import Settings
+
+
+class LocalizerSettings(Settings):
+    map: Path | None = Field(None, description="The map's folder. Default: where geoloc map build writes.")
+    image_topic: str = Field(
+        "camera/image_raw",
+        description="Of Image, or of CompressedImage if it ends in /compressed. camera_info is looked for beside it.",
+    )
+    start: Place | None = Field(
+        None, description="LAT,LON where the aircraft stands. It can also be set while the node runs, on the ground."
+    )
+    shadow: bool = Field(False, description="Record the flight, with the receiver's positions as its truth.")
+    recordings: Path | None = Field(
+        None, description="The folder for shadow mode's flights. Default: ~/.local/share/geoloc_ros/flights."
+    )
+    state_file: Path | None = Field(
+        None, description="Keeps the barometer's zero across a restart. Default: in ~/.local/share/geoloc_ros/state."
+    )
+
+    @field_validator("start", mode="before")
+    @classmethod
+    def _place(cls, value: object) -> Place | None:
+        return None if value is None else parse_place(str(value).strip("[]"))
+
+
+class PlayerSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    flight: Path = Field(description="A flight folder, or anything else that geoloc replay reads, with full attitude.")

@@ -1,0 +1,101 @@
+import struct
+
+import pytest
+import wire
+
+from geoloc_ros.autopilot.bridge import Bridge, BridgeSettings
+
+
+class Bench:
+    """A bridge beside a healthy localizer and MAVROS, on a clock of our own."""
+
+    def __init__(self, solution, **settings):
+        self.t, self.solution = 1000.0, solution
+        self.bridge = Bridge(BridgeSettings(**settings), lambda: self.t)
+        self.frames, self.readings = [], []
+
+    def run(self, seconds, echo=True, fused=True, timesync_ms=2, receiver_m=None, instance=0, **estimate):
+        for _ in range(round(seconds * 10)):
+            self.t += 0.1
+            self.bridge.hear_state(True)
+            self.bridge.hear_timesync(timesync_ms)
+            self.bridge.hear_estimator(fused, False, False)
+            self.bridge.hear_localizer(lost=False)
+            self.bridge.hear_solution(
+                self.solution(self.t, **{"north_m": self.t - 1000, "velocity_ned": (1, 0, 0)} | estimate)
+            )
+            if frame := self.bridge.tick():
+                self.frames.append(message := wire.parse(frame))
+                if echo:
+                    self.readings.append(self.bridge.hear_gps(1 - instance, message.lat / 1e7, message.lon / 1e7, 3))
+            if receiver_m is not None:
+                place = self.solution(0, self.t - 0.11 - 1000 + receiver_m)
+                self.readings.append(self.bridge.hear_gps(instance, place.lat, place.lon, 1))
+            self.named = {finding.name for finding in self.bridge.findings()}
+        return self.named
+
+
+def test_a_healthy_system_has_no_findings(solution):
+    assert Bench(solution).run(40) == set()
+
+
+def test_a_missing_echo_is_named(solution):
+    bench = Bench(solution)
+    assert bench.run(4, echo=False) == {"not_echoed"}
+    assert bench.run(0.2) == set()
+
+
+def test_a_fix_that_is_echoed_but_never_fused_is_named(solution):
+    bench = Bench(solution)
+    assert bench.run(25, fused=False) == set()
+    assert bench.run(10, fused=False) == {"not_fused"}
+
+
+@pytest.mark.parametrize(("flags", "named"), [(831, set()), (167, {"not_fused"}), (831 + 32768, {"not_fused"})])
+def test_ardupilot_s_own_report_says_whether_it_fuses(flags, named, solution):
+    bench = Bench(solution, route="gps_input")
+    bench.run(35, fused=False)
+    bench.bridge.hear_ekf_report(struct.unpack("<3Q", struct.pack("<5fH2x", 0.1, 0.2, 0.3, 0.4, 0.5, flags)))
+    assert bench.run(1, fused=False) == named
+
+
+def test_stamps_that_mavros_cannot_synchronise_are_named(solution):
+    assert Bench(solution).run(5, timesync_ms=25) == {"no_timesync"}
+
+
+def test_a_velocity_too_uncertain_for_hil_gps_is_not_sent(solution):
+    bench = Bench(solution)
+    assert "velocity_uncertain" in bench.run(2, sigma_velocity=3)
+    assert bench.frames == []
+
+
+def test_our_own_echo_is_never_taken_for_a_receiver(solution):
+    bench = Bench(solution)
+    bench.run(20)
+    late = bench.frames[-45]  # ArduPilot repeats the last for 4 s
+    assert not any([*bench.readings, bench.bridge.hear_gps(0, late.lat / 1e7, late.lon / 1e7, 3)])
+
+
+def test_the_echo_of_a_bridge_that_died_is_not_taken_for_a_receiver(solution):
+    bench = Bench(solution, shadow=True)
+    bench.run(4.5, receiver_m=0)
+    assert not any(bench.readings)
+
+
+def test_shadow_mode_sends_nothing_and_measures_the_error(solution):
+    bench = Bench(solution, shadow=True)
+    assert bench.run(6) == {"no_receiver"}
+    assert bench.run(2, receiver_m=4) == set()
+    assert bench.frames == []
+    assert bench.readings[-1].error_ne == pytest.approx((-4, 0), abs=0.01)
+
+
+@pytest.mark.parametrize("instance", [0, 1])
+def test_only_a_lasting_disagreement_with_a_receiver_is_spoofing(instance, solution):
+    bench = Bench(solution)
+    assert bench.run(12, receiver_m=8, instance=instance) == set()
+    assert bench.run(4, receiver_m=60, instance=instance) == set()
+    assert bench.run(1, receiver_m=2, instance=instance) == set()
+    assert bench.run(6, receiver_m=60, instance=instance) == {"spoofing"}
+    assert bench.run(4, receiver_m=2, instance=instance) == set()
+    assert bench.frames[-1].lat / 1e7 * 110_574 == pytest.approx(26.8, abs=0.05)  # the receiver never steers us

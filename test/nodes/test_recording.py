@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+from geoloc_ros.errors import InputError
+from geoloc_ros.flights.folder import write_flight
+from geoloc_ros.flights.open import open_flight
+from geoloc_ros.geometry.camera import Camera
+from geoloc_ros.navigation.messages import Frame
+from geoloc_ros.nodes.playlist import playlist
+from geoloc_ros.nodes.recording import Recorder
+
+CAMERA = Camera.from_field_of_view(64, 48, 70)
+
+
+def frame(t_s, yaw_deg=10.0, **changes):
+    return Frame(t_s, np.full((48, 64, 3), 100, np.uint8), 100.0, yaw_deg, 1.0, 2.0, **changes)
+
+
+def test_a_recording_is_a_flight_whose_truth_is_interpolated_to_each_stamp(tmp_path):
+    recorder = Recorder(tmp_path / "flights")
+    for tick in range(31):
+        if tick % 10 == 0:
+            recorder.hear_receiver(tick / 10, (47 + tick * 1e-5, 8.0))
+        recorder.add(CAMERA, frame(tick / 10, landed=tick < 10))
+    recorder.close()
+    flight = open_flight(recorder.folder)
+    assert [record.t_s for record in flight.records] == pytest.approx(np.arange(1, 3.1, 0.2))
+    assert [flight.truth[record.name][0] for record in flight.records] == pytest.approx(
+        47 + np.arange(10, 31, 2) * 1e-5, abs=1e-9
+    )
+
+
+def test_a_recording_that_cannot_be_written_says_so(tmp_path):
+    (tmp_path / "flights").write_text("in the way")
+    recorder = Recorder(tmp_path / "flights")
+    recorder.add(CAMERA, frame(0))
+    recorder.close()
+    assert "flights" in recorder.problem
+
+
+def played(folder, frames):
+    write_flight(folder, CAMERA, [(each, None) for each in frames])
+    return list(playlist(open_flight(folder)))
+
+
+def test_a_video_is_played_as_it_is_after_a_moment_on_the_ground(tmp_path):
+    frames = played(tmp_path, [frame(0), frame(0.1), frame(30)])
+    assert [each.t_s for each in frames if each.image is not None] == [0, 0.1, 30]
+    assert all(each.landed and each.height_m == 0 and each.t_s < 0 for each in frames[:-3])
+
+
+def test_each_still_is_held_with_fresh_noise_at_its_own_time(tmp_path):
+    frames = [each for each in played(tmp_path, [frame(0), frame(20)]) if each.image is not None]
+    assert [each.t_s for each in frames] == pytest.approx(
+        [start + tick / 10 for start in (0, 20) for tick in range(30)]
+    )
+    assert len({each.image.tobytes() for each in frames[:30]}) == 30
+    assert frames[5].image.mean() == pytest.approx(100, abs=0.5)
+
+
+def test_a_flight_with_no_heading_is_refused(tmp_path):
+    with pytest.raises(InputError, match="geoloc replay"):
+        played(tmp_path, [frame(0, yaw_deg=None)])

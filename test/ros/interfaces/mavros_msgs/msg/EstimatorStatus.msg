@@ -1,0 +1,4 @@
+std_msgs/Header header
+bool pos_horiz_abs_status_flag
+bool const_pos_mode_status_flag
+bool gps_glitch_status_flag

@@ -1,0 +1,3 @@
+std_msgs/Header header
+uint16 flags
+geometry_msgs/Quaternion q

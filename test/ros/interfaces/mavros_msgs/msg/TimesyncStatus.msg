@@ -1,0 +1,2 @@
+std_msgs/Header header
+float32 round_trip_time_ms

@@ -1,0 +1,12 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>mavros_msgs</name>
+  <version>0.0.0</version>
+  <description>A stand-in for tests.</description>
+  <maintainer email="maintainers@example.org">geoloc_ros maintainers</maintainer>
+  <license>Apache-2.0</license>
+  <depend>geometry_msgs</depend>
+  <depend>std_msgs</depend>
+  <member_of_group>rosidl_interface_packages</member_of_group>
+  <export><build_type>ament_cmake</build_type></export>
+</package>

@@ -1,0 +1,8 @@
+cmake_minimum_required(VERSION 3.20)
+project(tf2_msgs)
+find_package(ament_cmake REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(geometry_msgs REQUIRED)
+file(GLOB types RELATIVE ${PROJECT_SOURCE_DIR} msg/* srv/*)
+rosidl_generate_interfaces(tf2_msgs ${types} DEPENDENCIES geometry_msgs)
+ament_package()
