@@ -16,6 +16,7 @@ from geoloc_ros.flights.open import open_flight
 from geoloc_ros.geometry.attitude import rotation
 from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.geometry.geodesy import LocalFrame
+from geoloc_ros.geometry.grid import Grid
 from geoloc_ros.geometry.rectify import footprint
 from geoloc_ros.maps.build import build_map
 from geoloc_ros.maps.imagery import Imagery, open_imagery
@@ -27,6 +28,7 @@ from geoloc_ros.sim.sensors import Errors, Instruments
 
 RUNS = Path(__file__).resolve().parents[1] / "runs"
 SEASON_GSD_M = 0.75  # the pairs have no georeference, and are described as 0.5 to 1 m a pixel
+GAP_M = 410.0  # 30 s at 10 m/s, and one view
 VIEW_130_M = Camera(640, 480, 492.3, 492.3, 319.5, 239.5)  # from 100 m
 
 
@@ -43,7 +45,9 @@ def season_pairs() -> list[str]:
 
 
 def raster(name: str) -> Path:
-    """A file under maps/, or one side of a season pair, such as season-03-a, given a place on the Earth."""
+    """A file under maps/, or one side of a season pair such as season-03-a, and after a + what to do to it."""
+    if "+" in name:
+        return _altered(*name.split("+"))
     if not name.startswith("season-"):
         return data() / "maps" / f"{name}.tif"
     _, number, side = name.split("-")
@@ -51,15 +55,34 @@ def raster(name: str) -> Path:
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         rgb = cv2.imread(str(folder / f"{number}_{side}.jpg"))[..., ::-1]
-        rows, columns = rgb.shape[:2]
-        place = rasterio.Affine(SEASON_GSD_M, 0, 0, 0, -SEASON_GSD_M, 0) * rasterio.Affine.translation(
-            -columns / 2, -rows / 2
-        )
-        with rasterio.open(path, "w", "GTiff", columns, rows, 3, LocalFrame(45, 10).crs, place, "uint8") as file:
-            file.write(np.moveaxis(rgb, -1, 0))
-            if side == "b":
-                file.write_mask(cv2.imread(str(folder / f"{number}_mask.png"), cv2.IMREAD_GRAYSCALE) > 127)
+        mask = (cv2.imread(str(folder / f"{number}_mask.png"), cv2.IMREAD_GRAYSCALE) > 127) | (side == "a")
+        _write(path, rgb, mask, LocalFrame(45, 10), Grid.around(0, 0, SEASON_GSD_M, *mask.shape))
     return path
+
+
+def _altered(name: str, how: str) -> Path:
+    """`gap` blanks a band from north to south, `west` keeps the western half, and a number repeats a square that wide."""
+    path = RUNS / "altered" / f"{name}+{how}.tif"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        source = imagery(name)
+        grid = source.grid(source.gsd_m)
+        rgb, mask = source.read(grid)
+        east_m = (np.arange(grid.columns) - grid.columns / 2) * grid.gsd_m
+        if how.isdigit():
+            side, row, column = round(int(how) / grid.gsd_m), grid.rows // 8, grid.columns // 2
+            rgb = rgb[row + np.arange(grid.rows) % side][:, column + np.arange(grid.columns) % side]
+        else:
+            mask = mask & (np.abs(east_m) > GAP_M / 2 if how == "gap" else east_m < 0)
+        _write(path, rgb, mask, source.frame, grid)
+    return path
+
+
+def _write(path: Path, rgb: np.ndarray, mask: np.ndarray, frame: LocalFrame, grid: Grid) -> None:
+    place = rasterio.Affine(grid.gsd_m, 0, grid.east_m, 0, -grid.gsd_m, grid.north_m)
+    with rasterio.open(path, "w", "GTiff", grid.columns, grid.rows, 3, frame.crs, place, "uint8") as file:
+        file.write(np.moveaxis(rgb, -1, 0))
+        file.write_mask(mask)
 
 
 def area(name: str) -> Map:
@@ -77,6 +100,13 @@ def imagery(name: str) -> Imagery:
 
 def ground(name: str) -> Ground:
     return Ground.of(imagery(name))
+
+
+def part(whole: Flight, frames: slice) -> Flight:
+    indices = range(len(whole.records))[frames]
+    return replace(
+        whole, records=whole.records[frames], read_images=lambda some: whole.read_images([indices[i] for i in some])
+    )
 
 
 def flight(name: str) -> Flight:

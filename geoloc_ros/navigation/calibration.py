@@ -1,5 +1,6 @@
 """The file that `geoloc calibrate` writes, and that replay and the node load."""
 
+import math
 from pathlib import Path
 from typing import Literal
 
@@ -8,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from geoloc_ros.errors import InputError
 from geoloc_ros.jobs import write_whole
+from geoloc_ros.navigation import noise
 
 _MAX_BYTES = 65536
 
@@ -21,12 +23,23 @@ class Calibration(BaseModel):
     mount_yaw_deg: float | None = Field(None, ge=-360, le=360)
     mount_pitch_deg: float | None = Field(None, ge=-90, le=90)
     mount_roll_deg: float | None = Field(None, ge=-90, le=90)
+    mount_error_deg: float | None = Field(None, ge=0, le=30)  # that remains in pitch and roll
     focal_scale: float | None = Field(None, ge=0.5, le=2)  # multiplies the camera file's focal length
     delay_s: float | None = Field(None, ge=-1, le=2)  # by which an image is older than its stamp
     map_id: str | None = None
     map_north_m: float | None = Field(None, ge=-1000, le=1000)  # from a place on the map to where GPS has it
     map_east_m: float | None = Field(None, ge=-1000, le=1000)
     map_error_m: float | None = Field(None, ge=0.1, le=1000)  # that remains
+
+    @property
+    def mount_sigma_rad(self) -> float:
+        if self.mount_error_deg is None:
+            return noise.MOUNT_RAD
+        return max(math.radians(self.mount_error_deg), noise.LEAST_MOUNT_RAD)
+
+    @property
+    def map_offset_m(self) -> tuple[float, float]:
+        return self.map_north_m or 0.0, self.map_east_m or 0.0
 
     def on_map(self, map_id: str) -> "Calibration":
         """Without what was measured of another map."""

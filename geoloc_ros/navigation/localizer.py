@@ -12,7 +12,6 @@ from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.geometry.rectify import Picture, footprint
 from geoloc_ros.geometry.rectify import area as area_of
 from geoloc_ros.maps.map import Map
-from geoloc_ros.navigation import noise
 from geoloc_ros.navigation.acquisition import Acquisition
 from geoloc_ros.navigation.calibration import read_calibration
 from geoloc_ros.navigation.filter import MOUNT, PLACE, TAKEOFF, Filter, worst_sigma
@@ -62,10 +61,9 @@ class Localizer:
         self._reporter = Reporter(
             area.frame,
             self.camera,
-            np.array([measured.map_north_m or 0, measured.map_east_m or 0]),
+            measured,
             settings.map_error_m or max(_MAP_ERROR_M, area.source_gsd_m),
             settings.takeoff_elevation_m,
-            measured.delay_s or 0,
         )
         self.reset()
 
@@ -82,7 +80,7 @@ class Localizer:
 
         In the air it only says where to look first.
         """
-        place = np.array(self._area.frame.to_local(lat, lon)) - self._reporter.map_offset_m
+        place = np.array(self._area.frame.to_local(lat, lon)) - self.calibration.map_offset_m
         self._pad = self._hint = place if np.isfinite(place).all() else None
 
     def step(self, frame: Frame) -> Estimate:
@@ -111,7 +109,7 @@ class Localizer:
         self._t_s = self._tried_s = -math.inf
         self._late = 0
         self._reason: Refusal | None = Refusal.NO_MATCH
-        self._health, self._delay = Health(), Delay(self._reporter.delay_s)
+        self._health, self._delay = Health(), Delay(self.calibration.delay_s or 0)
         self._odometry, self._searcher = Odometry(self._mount), Searcher(self._acquisition, self._live)
         if self._tracks:
             self._tracks = Tracks(self._tracks.belief)
@@ -163,10 +161,8 @@ class Localizer:
         return tracks
 
     def _first_belief(self, step: Step) -> Track:
-        terrain, measured = self._area.terrain, self.calibration
-        calibrated = measured.mount_pitch_deg is not None and measured.mount_roll_deg is not None
-        mount_sigma = noise.CALIBRATED_MOUNT_RAD if calibrated else noise.MOUNT_RAD
-        estimator = Filter(terrain, step.attitude, step.height_m or 0, mount_sigma)
+        terrain = self._area.terrain
+        estimator = Filter(terrain, step.attitude, step.height_m or 0, self.calibration.mount_sigma_rad)
         place = np.zeros(2) if self._hint is None else self._hint
         given_m = self.settings.takeoff_elevation_m if terrain.known else None
         estimator.x[PLACE], estimator.x[TAKEOFF] = place, terrain.elevation(place) if given_m is None else given_m

@@ -9,6 +9,7 @@ from geoloc_ros.arrays import Array
 from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.geometry.geodesy import LocalFrame
 from geoloc_ros.navigation import noise
+from geoloc_ros.navigation.calibration import Calibration
 from geoloc_ros.navigation.filter import DOWN, HEIGHT_SCALE, PLACE, TAKEOFF, VELOCITY, worst_sigma
 from geoloc_ros.navigation.messages import Position
 from geoloc_ros.navigation.track import Track
@@ -22,33 +23,31 @@ _MODEL_ERROR_M = 3.0  # of an elevation model's heights
 class Reporter:
     frame: LocalFrame
     camera: Camera
-    map_offset_m: Array  # (north, east) from a place on the map to where it truly is
+    calibration: Calibration
     map_error_m: float
     takeoff_elevation_m: float | None
-    delay_s: float
 
     def sigma_m(self, track: Track) -> float:
         return math.hypot(track.sigma_m, self.map_error_m)
 
     def position(self, track: Track, confirmed: bool, mount_in_doubt: bool) -> Position:
-        """At the frame's stamp, which the image is `delay_s` older than."""
-        estimator = track.filter
+        """At the frame's stamp, though a calibration may say that the image is older."""
+        estimator, delay_s = track.filter, self.calibration.delay_s or 0
         x, p, pose = estimator.x, estimator.p, estimator.pose
         velocity_sigma = worst_sigma(p[3:5, 3:5])
         corners = self.camera.outline[::4] @ pose.ned_from_body.T
-        points = np.vstack(
-            [x[PLACE] + x[3:5] * self.delay_s, estimator.terrain.intersect(pose.position, corners)[:, :2]]
-        )
-        places = np.column_stack(self.frame.to_geodetic(*(points + self.map_offset_m).T))
+        points = np.vstack([x[PLACE] + x[3:5] * delay_s, estimator.terrain.intersect(pose.position, corners)[:, :2]])
+        places = np.column_stack(self.frame.to_geodetic(*(points + self.calibration.map_offset_m).T))
         lat, lon = places[0].tolist()
         convergence = math.radians(self.frame.convergence_deg(lat, lon))
         true_from_plane = np.array([[1, -convergence], [convergence, 1]]) / math.hypot(1, convergence)
-        extra_m2 = self.map_error_m**2 + (velocity_sigma * self.delay_s) ** 2
+        extra_m2 = self.map_error_m**2 + (velocity_sigma * delay_s) ** 2
         extra_m2 += (track.tilt_doubt_rad * estimator.above_ground_m) ** 2
         if mount_in_doubt:  # if the mount is turned, so is the tilt
             tilt = math.hypot(*estimator.carrier[:2, 2])
             extra_m2 += (estimator.above_ground_m * tilt * math.sin((track.heading_bias_rad or 0) / 2) * 2) ** 2
         covariance = true_from_plane @ p[PLACE, PLACE] @ true_from_plane.T + np.eye(2) * extra_m2
+        covariance += self._unlearned(pose.ned_from_body[:, 2]) * estimator.above_ground_m**2
         north_m_s, east_m_s = (true_from_plane @ x[3:5]).tolist()
         moving = confirmed and velocity_sigma < _MAX_VELOCITY_SIGMA
         return Position(
@@ -64,6 +63,13 @@ class Reporter:
             velocity_sigma if moving else None,
             places[1:] if corners[:, 2].min() > _MIN_DESCENT else None,
         )
+
+    def _unlearned(self, axis_ned: Array) -> Array:
+        """(2, 2) for a height of 1: what errors of the mount and the focal length would do, for this optical axis."""
+        slant = axis_ned[:2] / max(axis_ned[2], 0.5)
+        focal = noise.FOCAL_SCALE if self.calibration.focal_scale is None else noise.CALIBRATED_FOCAL_SCALE
+        mount = noise.UNLEARNED_MOUNT * self.calibration.mount_sigma_rad
+        return np.asarray(np.eye(2) * mount**2 + np.outer(slant, slant) * (mount**2 + focal**2))
 
     def _altitude_m(self, track: Track) -> float | None:
         if self.takeoff_elevation_m is not None:
