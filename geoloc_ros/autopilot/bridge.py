@@ -15,7 +15,7 @@ from geoloc_ros.autopilot.sender import Sender, Solution
 from geoloc_ros.autopilot.watch import Clock, Watch
 from geoloc_ros.geometry.geodesy import offset_m
 
-# HIL_GPS cannot state a velocity's error. PX4 assumes the 0.5 m/s of our parameter files, and rejects 5 times that.
+# HIL_GPS cannot state a velocity's error. PX4 assumes this one, from our parameter files.
 _MAX_SIGMA_VELOCITY_M_S = 2.0
 _RECENT_S = 1.0
 _HEARD_S = 3.0  # MAVROS's slowest topics come every 2 s
@@ -60,6 +60,7 @@ class Bridge:
         self._places_sent: deque[tuple[int, int]] = deque(maxlen=300)  # half a minute's
         self._complaints: list[str] | None = None
         self._landed = False
+        self._height_m, self._ceiling_m = 0.0, math.inf
         self._running_s = self._valid_s = 0.0
         self.output: Solution | None = None  # the last tick's
 
@@ -73,6 +74,9 @@ class Bridge:
             self._watch.mark(Cause.VELOCITY_UNCERTAIN)
         elif not self._sender.update(solution, self._watch.now()):
             self._watch.mark(Cause.CLOCKS_DISAGREE)
+
+    def hear_height(self, height_m: float) -> None:
+        self._height_m = height_m
 
     def tick(self) -> bytes | None:
         """The frame to send now. Call it every `sender.PERIOD_S`."""
@@ -131,6 +135,9 @@ class Bridge:
         return sorted(parameters.names(self._rules).intersection(listed))
 
     def hear_parameters(self, listed: Sequence[str], values: Mapping[str, float]) -> None:
+        self._ceiling_m = (
+            parameters.ceiling_m(values) if self.settings.route != Route.GLOBAL_POSITION_SENSOR else math.inf
+        )
         firmware = parameters.wrong_firmware(self.settings.route, set(listed))
         self._complaints = [firmware] if firmware else parameters.complaints(self._rules, values) if listed else None
 
@@ -149,6 +156,7 @@ class Bridge:
             Cause.VELOCITY_UNCERTAIN: age(Cause.VELOCITY_UNCERTAIN) < _RECENT_S and not self.output,
             Cause.LOCALIZER_SILENT: age("localizer") > _RECENT_S,
             Cause.NO_POSITION: not self.output,
+            Cause.TOO_HIGH: self.output is not None and self._height_m > self._ceiling_m,
             Cause.NOT_ECHOED: echoes and min(used_s, age("echo")) > _HEARD_S,
             Cause.NOT_FUSED: used_s > _FUSED_WITHIN_S and age("fused") > 2 * _HEARD_S,
             Cause.PARAMETERS_UNREAD: sending and self._complaints is None and connected_s > _LISTED_WITHIN_S,

@@ -51,6 +51,7 @@ class Cause(Enum):
     VELOCITY_UNCERTAIN = Level.ERROR, "The velocity is too uncertain to send. The localizer's diagnostics say why."
     WRONG_PARAMETERS = Level.ERROR, "Load the autopilot's file from config/autopilot, and reboot it."
     PARAMETERS_UNREAD = Level.WARN, "MAVROS has not listed the autopilot's parameters. Enable its param plugin."
+    TOO_HIGH = Level.ERROR, "At this height the estimator and our fix can swing apart. Descend, or lower its gain."
     NOT_ECHOED = Level.ERROR, "The autopilot does not report our fix as its GPS. Check system_id and its parameters."
     NOT_FUSED = Level.ERROR, "The autopilot's estimator is not using our fix. Check its parameters and its compass."
     NO_TIMESYNC = Level.WARN, "MAVROS stamps attitude on arrival. Set its timesync_rate to 10, on a link under 10 ms."

@@ -17,6 +17,7 @@ Place = tuple[float, float]
 
 _LANDED_FOR_S = 1.5  # a slow link reports it once a second
 _ZERO_OVER_S = 10.0  # the median of this long outvotes the propellers' wash and a late report of take-off
+_AIRBORNE_M = 5.0  # more than the propellers' wash moves a barometer
 _KEPT_S = 600.0  # outlasts a reboot, but not the weather or a drive to another field
 _SAVE_EVERY_S = 2.0
 _GOOD_GPS_M = 5.0  # a receiver's own error grows past this as jamming sets in
@@ -41,7 +42,7 @@ class Ground:
         if given != self._memory.given:
             self._memory.given, self._memory.start, self._memory.from_receiver = given, given, False
         self._on_ground = False
-        self._samples: dict[str, deque[tuple[float, float]]] = defaultdict(deque)
+        self._samples: dict[str, deque[tuple[float, float]]] = defaultdict(lambda: deque(maxlen=1000))
         self.takeoffs = 0
         self.save_error: OSError | None = None
 
@@ -60,12 +61,16 @@ class Ground:
 
     def hear_landed(self, landed: bool) -> None:
         self._watch.mark("state")
-        self.takeoffs += self._on_ground and not landed
+        if not landed:
+            self._take_off()
         self._on_ground = landed
-        if not landed and (self._samples or self._memory.start):
+
+    def _take_off(self) -> None:
+        if self._on_ground or self._memory.start:
             self._latch()
             self._samples.clear()
-            self._memory.start = None
+            self._on_ground, self._memory.start = False, None
+            self.takeoffs += 1
             self._save()
 
     def set_start(self, place: Place | None) -> None:
@@ -93,7 +98,11 @@ class Ground:
             self._memory.zeros_m.setdefault(barometer, altitude_m)
             return 0.0
         zero_m = self.zero_m(barometer)
-        return None if zero_m is None else altitude_m - zero_m
+        if zero_m is None:
+            return None
+        if altitude_m - zero_m > _AIRBORNE_M and self._on_ground:  # the landed state fell silent before take-off
+            self._take_off()
+        return altitude_m - zero_m
 
     def zero_m(self, barometer: str) -> float | None:
         return self._memory.zeros_m.get(barometer)

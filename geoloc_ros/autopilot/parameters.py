@@ -1,11 +1,16 @@
 """The autopilot's parameters that make it ignore or misread our fix. config/autopilot holds sets that pass."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from geoloc_ros.autopilot.encoder import SATELLITES, SENSOR_ID, Route
 
 _SAME_MS = 20  # 0.3 m at 15 m/s
+_SWINGS = "its tilt and our velocity drive each other into growing swings"
+# An error in the estimator's tilt moves our fix by the height times it, which the estimator answers with more tilt.
+# With PX4's EKF that loop is stable up to this height for each m/s of velocity noise (docs/simulation.md).
+_STABLE_M_PER_M_S = 100.0
 _SECOND_GPS = "GPS2_TYPE GPS_TYPE2"
 
 
@@ -43,6 +48,7 @@ def rules(route: Route, system_id: int, delay_s: float) -> list[Rule]:
             _is("EK3_SRC1_VELXY", 3, "our velocity is not fused"),
             Rule("EK3_SRC1_POSZ", lambda source: source != 3, "1", gps_height),
             Rule("EK3_SRC1_YAW", lambda source: source != 2, "1", "it waits for a heading that we do not send"),
+            _at_least("EK3_VELNE_M_NSE", 2, _SWINGS),
             _at_least("EK3_CHECK_SCALE", 200, "it will not start on a fix whose error is over 5 m"),
         ]
     px4 = [
@@ -76,13 +82,22 @@ def rules(route: Route, system_id: int, delay_s: float) -> list[Rule]:
         Rule("EKF2_REQ_NSATS GNSS_REQ_NSATS", lambda count: count <= SATELLITES, "6", "we report too few satellites"),
         _at_least("EKF2_REQ_EPH GNSS_REQ_EPH", 50, "fixes with an honest error are discarded"),
         _at_least("EKF2_REQ_EPV GNSS_REQ_EPV", 50, "fixes with an honest error are discarded"),
-        _at_least("EKF2_REQ_SACC GNSS_REQ_SACC", 1, "the backup yaw estimator gets no velocity"),
-        _at_least("EKF2_GPS_V_NOISE", 0.5, "our velocity is trusted too much"),
+        _at_least("EKF2_REQ_SACC GNSS_REQ_SACC", 2.5, "the backup yaw estimator gets no velocity"),
+        _at_least("EKF2_GPS_V_NOISE", 2, _SWINGS),
     ]
 
 
 def names(checked: list[Rule]) -> set[str]:
-    return {name for rule in checked for name in f"{rule.names} {rule.only_with}".split()}
+    """All that `complaints` and `ceiling_m` read."""
+    return {"EKF2_GPS_P_NOISE", *(name for rule in checked for name in f"{rule.names} {rule.only_with}".split())}
+
+
+def ceiling_m(values: Mapping[str, float]) -> float:
+    """The height above which the estimator's gain is too high for us. Infinite if its parameters are not known."""
+    velocity_noise = values.get("EKF2_GPS_V_NOISE", values.get("EK3_VELNE_M_NSE", math.inf))
+    # From 200 m up, the same loop through position has to be slowed as well.
+    slowed = values.get("EKF2_GPS_P_NOISE", math.inf) >= 10
+    return _STABLE_M_PER_M_S * (velocity_noise if slowed else min(velocity_noise, 2))
 
 
 def complaints(checked: list[Rule], values: Mapping[str, float]) -> list[str]:

@@ -9,14 +9,14 @@ from geoloc_ros.geometry.geodesy import moved, offset_m
 PERIOD_S = 0.1
 # A multicopter's hard manoeuvre. The error of carrying an estimate forward grows with it.
 _ACCELERATION_M_S2 = 4.0
-# By then such a manoeuvre has put the velocity at the edge of PX4's gate, and a second of rejected velocity makes PX4
-# blame its magnetometer.
+# By then such a manoeuvre has changed the velocity by more than the error that the autopilot assumes for it.
 _CARRY_S = 0.6
 # One "no fix" stops PX4's fusion for a second or more, so a shorter gap is better left empty.
 _SILENCE_S = 0.9
 _EARLY_S = 0.3  # a stamp this far ahead of our clock is still explained by messages overtaking each other
 # Slow enough for a filter that also fuses our velocity to follow inside its gate (test_sender.py).
 SLEW_M_S = 1.5
+_REMEMBERED_S = 5.0  # PX4 dead-reckons for this long, still believing what we last told it
 _MAX_SLEWED_M = 45.0  # PX4 discards a fix whose error is over 50 m, so a larger correction is made at once
 
 
@@ -68,7 +68,7 @@ class Sender:
         self._now_s = -math.inf
         self._recent: deque[Solution] = deque(maxlen=64)  # the longest delay, at 200 frames a second
         self._sent: Solution | None = None
-        self._spoke = False
+        self._spoke = self._lost = False
 
     def update(self, solution: Solution, now_s: float) -> bool:
         """False if its stamp is too far from now for it ever to be sent."""
@@ -81,7 +81,7 @@ class Sender:
     def lose(self) -> None:
         """The localizer says that it has no position, so what it said before is void."""
         self._recent.clear()
-        self._sent = None
+        self._lost = True
 
     def solution_at(self, t_s: float) -> Solution | None:
         nearest = min(self._recent, key=lambda solution: abs(solution.t_s - t_s), default=None)
@@ -91,17 +91,19 @@ class Sender:
         """None is silence: before the first position, and through a brief gap."""
         self._follow(now_s)
         t_s = now_s - self._delay_s
-        if self._sent and t_s - self._sent.t_s > _SILENCE_S:
-            self._sent = None
+        gap_s = t_s - self._sent.t_s if self._sent else math.inf
         if solution := self.solution_at(t_s):
-            self._sent = _eased(solution, self._sent) if self._sent and not landed else solution
-            self._spoke = True
+            self._sent = (
+                _eased(solution, self._sent) if self._sent and gap_s <= _REMEMBERED_S and not landed else solution
+            )
+            self._spoke, self._lost = True, False
             return self._sent
-        return NoFix(t_s) if self._spoke and not self._sent else None
+        return NoFix(t_s) if self._spoke and (self._lost or gap_s > _SILENCE_S) else None
 
     def _follow(self, now_s: float) -> None:
         if now_s < self._now_s:  # or the old estimates would be current again when the clock reached them
             self.lose()
+            self._sent = None
         self._now_s = now_s
 
 
@@ -111,7 +113,9 @@ def _eased(solution: Solution, before: Solution) -> Solution:
     north, east, _ = ((a + b) / 2 * step_s for a, b in zip(before.velocity_ned, solution.velocity_ned, strict=True))
     north, east = offset_m(solution.lat, solution.lon, *moved(before.lat, before.lon, north, east))
     apart_m = math.hypot(north, east)
-    left_m = apart_m - SLEW_M_S * step_s
+    # Across a gap, a turn explains some of the distance, and the autopilot's IMU has followed that part.
+    turned_m = math.dist(before.velocity_ned[:2], solution.velocity_ned[:2]) * step_s / 4
+    left_m = apart_m - turned_m - SLEW_M_S * step_s
     if not 0 < left_m <= _MAX_SLEWED_M:
         return solution
     lat, lon = moved(solution.lat, solution.lon, north * left_m / apart_m, east * left_m / apart_m)

@@ -15,7 +15,7 @@ from rcl_interfaces.msg import ParameterType
 from rcl_interfaces.srv import GetParameters, ListParameters
 from rclpy.client import Client
 from sensor_msgs.msg import NavSatFix, NavSatStatus
-from std_msgs.msg import Header
+from std_msgs.msg import Float32, Header
 
 from geoloc_ros.autopilot.bridge import EKF_STATUS_REPORT, Bridge, BridgeSettings
 from geoloc_ros.autopilot.causes import Cause, Finding
@@ -55,6 +55,7 @@ class BridgeNode(ManagedNode):
         self.every(PERIOD_S, self._send)
         self.listen(NavSatFix, "geoloc/fix", self._hear_fix, 5)
         self.listen(Odometry, "geoloc/odom", self._hear_odometry, 5)
+        self.listen(Float32, "geoloc/height", lambda height: bridge.hear_height(height.data))
         self.listen_landed(bridge.hear_landed)
         self.listen(State, "mavros/state", lambda state: bridge.hear_state(state.connected))
         self.listen(NavSatFix, "mavros/global_position/raw/fix", self._hear_first_gps)
@@ -79,6 +80,7 @@ class BridgeNode(ManagedNode):
         self._bridge.hear_localizer(lost)
         if lost:
             self._fixes.clear()
+            self._odometries.clear()
             return
         self._fixes.append(fix)
         for odometry in self._odometries:

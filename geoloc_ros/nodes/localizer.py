@@ -11,7 +11,7 @@ from rcl_interfaces.msg import SetParametersResult
 from rclpy.exceptions import InvalidTopicNameException
 from rclpy.parameter import Parameter
 from sensor_msgs.msg import CameraInfo, CompressedImage, FluidPressure, Image, Imu, NavSatFix
-from std_msgs.msg import Header
+from std_msgs.msg import Float32, Header
 from tf2_msgs.msg import TFMessage
 
 from geoloc_ros.autopilot.causes import Cause, Finding
@@ -48,6 +48,7 @@ class LocalizerNode(ManagedNode):
         self._watch = Watch(self.now_s)
         self._fix = self.create_publisher(NavSatFix, "geoloc/fix", 10)
         self._odometry = self.create_publisher(Odometry, "geoloc/odom", 10)
+        self._height = self.create_publisher(Float32, "geoloc/height", 1)
         self._transform = self.create_publisher(TFMessage, "/tf", 10)
         self._debug = self.create_publisher(Image, "geoloc/debug_image", 1)
         own_file = data_home() / "state" / f"{self.get_fully_qualified_name()[1:]}.json"
@@ -158,6 +159,8 @@ class LocalizerNode(ManagedNode):
 
     def diagnose(self) -> tuple[list[Finding], dict[str, str]]:
         self._ground.keep()
+        if position := self._onboard.position:
+            self._height.publish(Float32(data=float(position.height_m)))
         for subscription in self._camera:
             if subscription.follow():
                 self._watch.mark(Cause.QOS_MISMATCH)

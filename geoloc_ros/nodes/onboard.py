@@ -10,7 +10,7 @@ from geoloc_ros.autopilot.watch import Clock, Watch
 from geoloc_ros.errors import InputError, Refusal
 from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.navigation.localizer import Localizer
-from geoloc_ros.navigation.messages import Estimate, Frame, Status
+from geoloc_ros.navigation.messages import Estimate, Frame, Position, Status
 
 _SHOWN_S = 1.0  # two reports' time, so that a fault of one frame is seen
 _ROUTINE = (Refusal.NO_MATCH, Refusal.AMBIGUOUS)  # while other matches hold the fix
@@ -35,7 +35,7 @@ class Onboard:
         """A camera that changes its size or calibration starts the tracking afresh. None is an uncalibrated one."""
         if camera != self.camera:
             self.camera, self.estimate = camera, None
-            self._localizer = camera and self._make_localizer(camera)
+            self._localizer = self._make_localizer(camera) if camera else None
 
     def step(self, frame: Frame) -> Estimate | None:
         """None if the frame says nothing about where the aircraft was at its stamp."""
@@ -92,6 +92,11 @@ class Onboard:
     def status(self) -> Status:
         return self.estimate.status if self.estimate and self._watch.age("estimate") <= _SHOWN_S else Status.LOST
 
+    @property
+    def position(self) -> Position | None:
+        """The latest, unless it is stale."""
+        return self.estimate.position if self.estimate and self.status != Status.LOST else None
+
     def figures(self) -> dict[str, str]:
-        position = self.estimate.position if self.estimate and self.status != Status.LOST else None
+        position = self.position
         return {"status": self.status.value, "sigma_m": f"{position.sigma_m if position else math.nan:.1f}"}

@@ -10,7 +10,7 @@ from geoloc_ros.flights.flight import Flight
 from geoloc_ros.navigation.messages import Frame
 
 _TICK_S = 0.1
-_LEAD_IN_S = 1.0
+_LEAD_IN_S = 0.5
 STILLS_APART_S = 10.0  # at any flying speed, views this far apart share too little for odometry
 HOVER_S = 3.0
 _SENSOR_NOISE = 2.0  # grey levels; a camera never gives the same image twice, and one that does is refused as frozen

@@ -59,7 +59,8 @@ class Sensors(Generic[Message]):
             return
         self._watch.mark("gimbal")
         t_s, airframe = self._airframe
-        self._add_attitude(t_s, telemetry.from_gimbal_status(attitude, flags, telemetry.to_angles(airframe)[0]))
+        if camera := telemetry.from_gimbal_status(attitude, flags, telemetry.to_angles(airframe)[0]):
+            self._add_attitude(t_s, camera)
 
     def _add_attitude(self, t_s: float, attitude: telemetry.Quaternion) -> None:
         self._telemetry.add_attitude(t_s, attitude)

@@ -1,5 +1,6 @@
 """The parameters of the localizer and the player. docs/topics.md lists them."""
 
+from array import array
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -29,7 +30,8 @@ class LocalizerSettings(Settings):
     @field_validator("start", mode="before")
     @classmethod
     def _place(cls, value: object) -> Place | None:
-        return None if value is None else parse_place(str(value).strip("[]"))
+        """[LAT, LON] comes as a list. `ros2 param set` needs that form, as it takes a leading minus for an option."""
+        return parse_place(",".join(map(str, value)) if isinstance(value, list | tuple | array) else str(value))
 
 
 class PlayerSettings(BaseModel):

@@ -59,6 +59,17 @@ def test_ardupilot_s_own_report_says_whether_it_fuses(flags, named, solution):
     assert bench.run(1, fused=False) == named
 
 
+@pytest.mark.parametrize(
+    ("noises", "height_m", "named"),
+    [((2, 1), 190, False), ((2, 1), 210, True), ((3, 1), 290, True), ((3, 10), 290, False), ((0.5, 1), 70, True)],
+)
+def test_a_height_at_which_the_loop_through_tilt_is_unstable_is_named(noises, height_m, named, solution):
+    bench, values = Bench(solution), dict(zip(("EKF2_GPS_V_NOISE", "EKF2_GPS_P_NOISE"), noises, strict=True))
+    bench.bridge.hear_parameters(list(values), values)
+    bench.bridge.hear_height(height_m)
+    assert ("too_high" in bench.run(1)) == named
+
+
 def test_stamps_that_mavros_cannot_synchronise_are_named(solution):
     assert Bench(solution).run(5, timesync_ms=25) == {"no_timesync"}
 

@@ -44,6 +44,8 @@ def test_a_landed_state_that_has_gone_stale_is_not_believed(field):
     field.boot(PAD).stay(1, 430, landed=True)
     field.t += 2
     assert (field.ground.height_m("altitude", 436), field.ground.start) == (6, None)
+    field.stay(1, 430, landed=True)
+    assert field.ground.start is None  # it has flown, so it may have landed anywhere
 
 
 def test_a_restart_in_the_air_keeps_the_zero_and_not_the_start(field):

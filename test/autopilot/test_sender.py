@@ -88,6 +88,27 @@ def test_a_correction_is_slewed_in_with_an_error_that_covers_what_is_left(soluti
     assert (left[-1], outputs[-1].sigma_m) == pytest.approx((0, 3), abs=0.01)
 
 
+def after_a_gap(before, after):
+    sender = Sender(0.2)
+    sender.update(before, before.t_s)
+    sender.tick(before.t_s + 0.2, False)
+    sender.lose()
+    sender.update(after, after.t_s)
+    return sender.tick(after.t_s + 0.2, False)
+
+
+def test_a_correction_is_also_slewed_in_after_a_moment_of_being_lost(solution):
+    output = after_a_gap(solution(1, 30), solution(3, 0))
+    assert output.sigma_m >= north_m(output) > 26
+    assert north_m(after_a_gap(solution(1, 30), solution(9, 0))) == 0
+
+
+def test_a_turn_made_during_a_gap_is_not_taken_for_a_correction(solution):
+    radius_m = 10 * 4 / (math.pi / 2)  # a quarter turn in 4 s at 10 m/s
+    turned = solution(5, radius_m, lon=radius_m / 111_319, velocity_ned=(0, 10, 0))
+    assert north_m(after_a_gap(solution(1, velocity_ned=(10, 0, 0)), turned)) == pytest.approx(radius_m)
+
+
 @pytest.mark.parametrize("wrong_m", [5, 15, 30, 44])
 def test_a_filter_tuned_as_px4_s_follows_the_slew_inside_its_gate(wrong_m, solution):
     """Position and velocity along one axis, with the noises of config/autopilot/px4.params and EKF2's cap of 10 m."""
@@ -95,7 +116,7 @@ def test_a_filter_tuned_as_px4_s_follows_the_slew_inside_its_gate(wrong_m, solut
     step = np.array([[1, 0.1], [0, 1]])
     for output in fly(lambda t: solution(t, wrong_m if t < 30 else 0), 90):
         state, covariance = step @ state, step @ covariance @ step.T + np.diag([0, 0.35**2 * 0.001])
-        for axis, measured, sigma in ((1, 0.0, 0.5), (0, north_m(output), min(output.sigma_m, 10))):
+        for axis, measured, sigma in ((1, 0.0, 2.0), (0, north_m(output), min(output.sigma_m, 10))):
             innovation, variance = measured - state[axis], covariance[axis, axis] + sigma**2
             worst = max(worst, abs(innovation) / math.sqrt(variance))
             gain = covariance[axis] / variance

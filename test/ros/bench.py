@@ -3,8 +3,6 @@
 The bench owns /clock, and moves it on only when the nodes have caught up, so a busy machine changes no result.
 """
 
-import dataclasses
-import itertools
 import math
 import signal
 import subprocess
@@ -47,12 +45,9 @@ def command(name, **parameters):
     return [sys.executable, *module, "--ros-args", "-p", "use_sim_time:=true", *settings]
 
 
-def on_the_ground_then_cruising(ground, standing_s):
-    """The built-in tour, three times over. The climb is left out."""
-    flight = iter(Simulation(ground, Trajectory(np.vstack([tour(), tour()[1:], tour()[1:]]))))
-    frame, truth = next(flight)
-    standing = dataclasses.replace(frame, image=np.zeros_like(frame.image), height_m=0.0, landed=True), truth
-    return itertools.chain([standing] * round(standing_s * 10), flight)
+def cruise(ground):
+    """The built-in tour, three times over."""
+    return Simulation(ground, Trajectory(np.vstack([tour(), tour()[1:], tour()[1:]])))
 
 
 class Listener:
@@ -251,6 +246,16 @@ class Bench(Listener):
             ticks.append(self.tick(fault))
             named |= self.causes()
         return ticks, named
+
+    def zero_the_barometer(self):
+        """In place of a take-off: a second on the ground, with the camera off."""
+
+        def standing(messages, frame):
+            messages.landed.landed_state, messages.altitude.monotonic = 1, PAD_M
+            messages.image = messages.info = messages.pressure = None
+
+        self.fly(1, standing)
+        self.fly(0.2, lambda messages, frame: vars(messages).update(image=None, altitude=None, pressure=None))
 
     def causes(self):
         return {name for values in self.named.values() for name in values}

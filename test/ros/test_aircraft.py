@@ -10,7 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from bench import BEST_EFFORT, Bench, Listener, apart_m, command, is_valid, on_the_ground_then_cruising
+from bench import BEST_EFFORT, Bench, Listener, apart_m, command, cruise, is_valid
 from geometry_msgs.msg import Vector3Stamped
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
@@ -82,8 +82,12 @@ class Held:
         return self.first if self.holding else next(self.flight)
 
 
+def short_hop(ground):
+    return Held(Simulation(ground, Trajectory(np.array([(0, 0, 50), (20, 30, 50)], float), takeoff=True)))
+
+
 def test_px4_from_the_pad_to_touchdown(built_in, winter, tmp_path):
-    flight = Held(Simulation(winter, Trajectory(np.array([(0, 0, 60), (20, 40, 60)], float), takeoff=True)))
+    flight = short_hop(winter)
     bench = Bench(flight, CAMERA)
     try:
         serve_parameters(bench, values := {"MAV_USEHILGPS": 0, "EKF2_REQ_EPH": 3.0, "EKF2_GPS_DELAY": 200.0})
@@ -106,7 +110,7 @@ def test_px4_from_the_pad_to_touchdown(built_in, winter, tmp_path):
         values.update(MAV_USEHILGPS=1, EKF2_REQ_EPH=50.0)
 
         assert "is not a place" in set_parameter(bench, "start", "north field").reason
-        assert set_parameter(bench, "start", f"{FRAME.lat},{FRAME.lon}").successful
+        assert set_parameter(bench, "start", [FRAME.lat, FRAME.lon]).successful
         bench.fly(6)
         pad = bench.frames[-1]
         assert (pad.fix_type, pad.vn, pad.ve, pad.vd, pad.alt) == (3, 0, 0, 0, 250_000)
@@ -142,7 +146,8 @@ def test_px4_from_the_pad_to_touchdown(built_in, winter, tmp_path):
 
 
 def test_ardupilot_with_a_compressed_camera_and_a_receiver_that_is_then_spoofed(built_in, winter, tmp_path):
-    bench, asked, pulled_m = Bench(on_the_ground_then_cruising(winter, 8), CAMERA, system_id=7), {}, 0
+    flight = short_hop(winter)
+    bench, asked, pulled_m = Bench(flight, CAMERA, system_id=7), {}, 0
 
     def interval(request, response):
         asked[request.message_id] = request.message_rate
@@ -172,12 +177,12 @@ def test_ardupilot_with_a_compressed_camera_and_a_receiver_that_is_then_spoofed(
         assert bench.frames[-1].error_m < 1  # the receiver gave the start
         assert asked.keys() >= {29, 30, 245}
 
-        bench.recovers(fault=ardupilot)
-        assert "spoofing" not in bench.fly(3, ardupilot)[1]
+        flight.holding = False
+        assert "spoofing" not in bench.fly(6, ardupilot)[1]
         pulled_m = 80
         assert "spoofing" in bench.fly(6, ardupilot)[1]
         assert bench.frames[-1].error_m < 5
-        assert bench.frames[-1].alt == pytest.approx(530, abs=5)
+        assert bench.frames[-1].alt == pytest.approx(430 + bench.frames[-1].truth.height_m, abs=2)
     finally:
         bench.close()
 
@@ -185,14 +190,15 @@ def test_ardupilot_with_a_compressed_camera_and_a_receiver_that_is_then_spoofed(
 def test_shadow_mode_sends_nothing_and_records_a_flight(built_in, winter, tmp_path):
     (disk := tmp_path / "disk").mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=250m", "small", disk], check=True)
-    bench = Bench(on_the_ground_then_cruising(winter, 1), CAMERA)
+    bench = Bench(cruise(winter), CAMERA)
     bench.has_receiver = True
     try:
         errors = bench.collect(Vector3Stamped, "geoloc/error")
         bench.start("localizer", map=built_in[0], state_file=tmp_path / "state.json", shadow=True, recordings=disk)
         bench.start("autopilot_bridge", shadow=True)
         bench.await_active("localizer", "autopilot_bridge")
-        bench.fly(9)
+        bench.zero_the_barometer()
+        bench.fly(8)
         (disk / "filler").write_bytes(bytes(100_000_000))
         assert "disk_full" in bench.fly(2)[1]
         (disk / "filler").unlink()

@@ -14,7 +14,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from bench import Bench, is_valid, on_the_ground_then_cruising
+from bench import Bench, cruise, is_valid
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import Image
 
@@ -33,13 +33,13 @@ def disk(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def airborne(built_in, winter, disk):
-    bench = Bench(on_the_ground_then_cruising(winter, 1), CAMERA)
+    bench = Bench(cruise(winter), CAMERA)
     try:
         script = Path(__file__).with_name("faulty_localizer.py")
         bench.start("localizer", script, map=built_in[0], state_file=disk / "state.json")
         bench.start("autopilot_bridge")
         bench.await_active("localizer", "autopilot_bridge")
-        bench.fly(1)
+        bench.zero_the_barometer()
         yield bench
     finally:
         bench.close()
@@ -88,7 +88,9 @@ def test_camera_freezes(bench):
         images.append(messages.image.data)
         messages.image.data = images[0]
 
-    assert "frozen_frame" in bench.fly(4, frozen)[1]
+    ticks, named = bench.fly(4, frozen)
+    assert "frozen_frame" in named
+    assert not any(map(is_valid, ticks[-1]))
     bench.recovers("frozen_frame")
 
 
@@ -97,7 +99,9 @@ def halved(messages, frame):
 
 
 def test_camera_changes_size_alone(bench):
-    assert "wrong_size" in bench.fly(3, halved)[1]
+    ticks, named = bench.fly(4, halved)
+    assert "wrong_size" in named
+    assert not any(map(is_valid, ticks[-1]))
     bench.recovers("wrong_size")
 
 
@@ -150,6 +154,14 @@ def test_stamps_jump(jump_s, bench):
     assert "clocks_disagree" in named
     assert stops_within_2_s(ticks)
     bench.recovers("clocks_disagree")
+
+
+@pytest.mark.parametrize("slip_s", [-0.4, 0.2])
+def test_stamps_slip(slip_s, bench):
+    """Too little to tell from a slow camera, so the frames are used, with the attitude of another instant."""
+    named = bench.fly(4, restamped(lambda t_s: t_s + slip_s))[1] | bench.fly(1)[1]
+    assert "bad_stamp" in named
+    bench.recovers("bad_stamp", within_s=4)
 
 
 def test_stamps_repeat(bench):
