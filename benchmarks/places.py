@@ -113,14 +113,14 @@ def flight(name: str) -> Flight:
     return open_flight(data() / "flights" / name)
 
 
-def middle_third(whole: Flight) -> Flight:
-    """The same flight with each frame cut to the middle third of its width and of its height."""
+def middle_third(whole: Flight, height_too: bool = True) -> Flight:
+    """The same flight with each frame cut to the middle third of its width, and perhaps of its height."""
     camera = whole.camera
-    x, y = camera.width // 3, camera.height // 3
-    cut = replace(camera, width=x, height=y, cx=camera.cx - x, cy=camera.cy - y)
+    x, y = camera.width // 3, camera.height // 3 * height_too
+    cut = replace(camera, width=x, height=y or camera.height, cx=camera.cx - x, cy=camera.cy - y)
 
     def images(indices):
-        return (frame.image[y : 2 * y, x : 2 * x].copy() for _, frame in whole.frames(indices))
+        return (frame.image[y : y + cut.height, x : 2 * x].copy() for _, frame in whole.frames(indices))
 
     return Flight(whole.path, cut, whole.records, read_images=images, truth=whole.truth)
 

@@ -104,9 +104,10 @@ def open_bag(path: Path, parts: list[Path], options: FlightOptions) -> Flight:
     files = BagFiles(path, parts)
     contents = _Contents(files, options.topic)
     topic = _image_topic(contents)
+    if topic is None and files.damaged:
+        raise InputError(f"{path} is cut short or damaged before its first image. Copy it from the aircraft again.")
     if topic is None:
-        fault = "is cut short or damaged before its first image" if files.damaged else "has no images"
-        raise InputError(f"{path} {fault}. Record the camera as sensor_msgs/Image or CompressedImage.")
+        raise InputError(f"{path} has no images. Record the camera as sensor_msgs/Image or CompressedImage.")
     stamps = contents.stamps[topic]
 
     def read_images(indices: Sequence[int]) -> Iterator[Array | None]:

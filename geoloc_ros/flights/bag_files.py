@@ -51,7 +51,7 @@ class BagFiles:
     def messages(self, types: Collection[str]) -> Iterator[Message]:
         """Those of these types, named as in sensor_msgs/msg/Imu, always in the same order."""
         # Only the folder's metadata tells of compression, and of a part that is missing.
-        described = (self.path / "metadata.yaml").is_file()
+        described = not self.ros1 and (self.path / "metadata.yaml").is_file()
         if described and (reader := self._open(self.path)):
             yield from self._until_damage(self.path, _read(reader, types), types)
             return
@@ -65,6 +65,10 @@ class BagFiles:
         """None if rosbags cannot, or would pass over what a killed recorder left in SQLite's write-ahead log."""
         if any(Path(f"{file}-wal").exists() for file in self.files):
             return None
+        if self.ros1:
+            with path.open("rb") as file:
+                if file.read(len(_ROS1_MAGIC)) != _ROS1_MAGIC:  # rosbags would load it all in search of a line's end
+                    return None
         try:
             reader = rosbag1.Reader(path) if self.ros1 else rosbag2.Reader(path)
             reader.open()

@@ -12,7 +12,7 @@ from geoloc_ros.flights.images import encode_image
 from geoloc_ros.navigation.localizer import Localizer
 from geoloc_ros.navigation.messages import Estimate
 
-# Together they keep the report's pictures under about 5 MB, however long the flight.
+# Together they keep the report's pictures to about 6 MB, however long the flight.
 _MAX_PREVIEWS = 300
 _PREVIEW_PX = 320
 _PREVIEW_QUALITY = 55

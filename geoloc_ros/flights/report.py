@@ -24,8 +24,9 @@ from geoloc_ros.maps.map import Map
 
 _STRETCHES = 1000  # about one for each pixel of a chart
 _OVERVIEW_PX = 2048
-_CLOSE_UP_PX = 256
-_QUALITY = 60
+_CLOSE_UP_PX = 192
+_QUALITY = 55
+_SMALL_MAP_PX, _SMALL_MAP_QUALITY = 1000, 90  # a small map is shown enlarged, where JPEG's blocks would show
 _BLANK = (32, 36, 41)  # the page's colour behind the map
 _SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
 
@@ -40,6 +41,7 @@ def write_report(path: Path, flight: Flight, results: list[Result], area: Map, s
         frame |= {"index": index, "stop": index in stops}
         if index in stops:
             frame |= _pictures(flight.camera, area, results[index], overview)
+    quality = _SMALL_MAP_QUALITY if max(overview.shape) < _SMALL_MAP_PX else _QUALITY
     render(
         "report.html",
         path,
@@ -50,7 +52,12 @@ def write_report(path: Path, flight: Flight, results: list[Result], area: Map, s
         stride=stride,
         credits=area.manifest.credits,
         tracks=TRACKS,
-        data={"frames": frames, "map": _picture(area, overview), "colours": COLOURS, "edge": _edge(flight.camera)},
+        data={
+            "frames": frames,
+            "map": _picture(area, overview, quality),
+            "colours": COLOURS,
+            "edge": _edge(flight.camera),
+        },
     )
 
 
@@ -115,9 +122,9 @@ def _grid(area: Map, points: Array, longest_px: int) -> Grid:
     return Grid(-top, left, gsd_m, max(1, round(height_m / gsd_m)), max(1, round(width_m / gsd_m)))
 
 
-def _picture(area: Map, grid: Grid) -> dict[str, Any]:
+def _picture(area: Map, grid: Grid, quality: int = _QUALITY) -> dict[str, Any]:
     rgb, mask = area.read(grid)
-    jpeg = encode_image(np.where(mask[..., None], rgb, np.array(_BLANK, np.uint8)), quality=_QUALITY)
+    jpeg = encode_image(np.where(mask[..., None], rgb, np.array(_BLANK, np.uint8)), quality=quality)
     return {"url": _url(jpeg), "box": [grid.east_m, -grid.north_m, grid.columns * grid.gsd_m, grid.rows * grid.gsd_m]}
 
 

@@ -93,8 +93,8 @@ def survey(source: Source, side: int) -> Survey:
     cells = np.flatnonzero(mask & ~(border & fill))
     area_m2 = len(cells) / mask.size * rows * columns * float(source.place.pixel_m.prod())
     down, across = np.unravel_index(cells[:: len(cells) // _SAMPLES + 1], mask.shape)
-    at = (np.column_stack([across, down]) + 0.5) * (columns, rows) / mask.shape[::-1]
-    return Survey(area_m2, pixels[down, across], at, border, fills, (rows, columns))
+    places = (np.column_stack([across, down]) + 0.5) * (columns, rows) / mask.shape[::-1]
+    return Survey(area_m2, pixels[down, across], places, border, fills, (rows, columns))
 
 
 def _fill_colours(pixels: Array, mask: Array, edge: Array) -> list[Array]:

@@ -48,7 +48,7 @@ class Tiling(BaseModel):
         side = 2 * half / 2**zoom
         return cls(crs="EPSG:3857", left=-half, top=half, width=side, height=side, wrap=2**zoom)
 
-    def transform(self, column: float, row: float, size: tuple[int, int]) -> Affine:
+    def transform(self, column: float, row: float, size: tuple[int, ...]) -> Affine:
         """Of a raster that starts at this tile, where a tile has `size` pixels as (width, height)."""
         left, top = self.left + column * self.width, self.top - row * self.height
         return Affine(self.width / size[0], 0, left, 0, -self.height / size[1], top)
@@ -120,7 +120,7 @@ class TileFolder:
     def read(self, window: Window, shape: tuple[int, int], sample: bool = False) -> tuple[Array, Array]:
         """Tile by tile, since the window may be far larger than memory."""
         starts, sizes = (window.row_off, window.col_off), (window.height, window.width)
-        total = np.zeros((*shape, 4), np.uint8 if shape == sizes else np.float32)
+        total: Array = np.zeros((*shape, 4), np.uint8 if shape == sizes else np.float32)
         for column, row in self._within(window):
             rgba, place = self._tile(column, row), []
             for axis, number in enumerate((row, column)):

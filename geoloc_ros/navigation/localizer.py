@@ -83,6 +83,11 @@ class Localizer:
         place = np.array(self._area.frame.to_local(lat, lon)) - self.calibration.map_offset_m
         self._pad = self._hint = place if np.isfinite(place).all() else None
 
+    @property
+    def best_support(self) -> float:
+        """Of the likeliest place, reported or not, on the scale of `registration.significance`."""
+        return max((track.support for track in self._tracks.all), default=0.0) if self._tracks else 0.0
+
     def step(self, frame: Frame) -> Estimate:
         """A bad frame costs that frame only. This raises InputError only if the map turns out to be damaged."""
         self.match = None

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 
 import rclpy
+from lifecycle_msgs.srv import GetState
 from mavros_msgs.msg import Altitude, ExtendedState
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
@@ -22,7 +23,6 @@ from geoloc_ros.nodes.settings import PlayerSettings
 
 SIMULATED_START_S = 100.0  # the first frame's time on /clock
 _ANSWER_WITHIN_S = 5.0
-_SETTLE_S = 0.02  # topics may overtake each other, so a change of the landed state gets a head start
 
 
 class PlayerNode(Node):
@@ -38,6 +38,7 @@ class PlayerNode(Node):
         simulated = self.get_parameter("use_sim_time").value
         self._simulated_clock = self.create_publisher(Clock, "/clock", 10) if simulated else None
         self._answers = self.create_subscription(NavSatFix, "geoloc/fix", self._hear_fix, 10)
+        self._localizer = self.create_client(GetState, "localizer/get_state")
         self._answered = self._was_landed = None
         self._spinner = SingleThreadedExecutor()
         self._spinner.add_node(self)
@@ -50,6 +51,11 @@ class PlayerNode(Node):
         while rclpy.ok() and not done() and (left_s := deadline - time.monotonic()) > 0:
             self._spinner.spin_once(timeout_sec=min(left_s, 0.1))
 
+    def _catch_up(self) -> None:
+        """A node takes one message from each topic in a round, so two answers mean that it has taken ours."""
+        for _ in range(2):
+            self._wait(_ANSWER_WITHIN_S, self._localizer.call_async(GetState.Request()).done)
+
     def play(self) -> None:
         log = self.get_logger()
         for note in self._flight.notes:
@@ -61,6 +67,7 @@ class PlayerNode(Node):
         log.info("Waiting for the localizer.")
         inputs = (self._image, self._info, self._imu, self._altitude, self._state)
         self._wait(float("inf"), lambda: all(publisher.get_subscription_count() for publisher in inputs))
+        self._wait(float("inf"), self._localizer.service_is_ready)
         offset_s = SIMULATED_START_S - self._flight.records[0].t_s
         for index, frame in enumerate(self._frames):
             if not self._simulated_clock:
@@ -74,19 +81,21 @@ class PlayerNode(Node):
             self._simulated_clock.publish(Clock(clock=header.stamp))
         landed = ExtendedState.LANDED_STATE_ON_GROUND if frame.landed else ExtendedState.LANDED_STATE_IN_AIR
         self._state.publish(ExtendedState(header=header, landed_state=landed))
-        if landed != self._was_landed:
+        if landed != self._was_landed:  # or a height could overtake it, and be taken for the barometer's zero
             self._was_landed = landed
-            self._wait(_SETTLE_S)
+            self._catch_up()
         height_m, *attitude = (
             value or 0.0 for value in (frame.height_m, frame.yaw_deg, frame.pitch_deg, frame.roll_deg)
         )
         self._altitude.publish(Altitude(header=header, monotonic=float(height_m)))
         self._info.publish(conversions.camera_info(header, self._flight.camera))
         self._imu.publish(Imu(header=header, orientation=conversions.orientation(*attitude)))
-        if frame.image is not None:
-            self._image.publish(conversions.image_message(header, frame.image))
+        if frame.image is None:
+            self._catch_up()
+            return
+        self._image.publish(conversions.image_message(header, frame.image))
         if self._simulated_clock:
-            self._wait(0.1 if frame.image is None else _ANSWER_WITHIN_S, lambda: self._answered == header.stamp)
+            self._wait(_ANSWER_WITHIN_S, lambda: self._answered == header.stamp)
 
 
 def main() -> None:

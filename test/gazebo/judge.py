@@ -46,12 +46,14 @@ def judge(log, route):
         trusted[:caught] = False
         in_climb = log.phases[np.searchsorted(log.times_s, sent.times_s[caught])] == "climb"
         line = (
-            f"The start was {sent.errors_m[0]:.0f} m wrong. It was caught {-sent.truth[caught, 2]:.0f} m up, "
+            f"The start was {sent.errors_m[0]:.0f} m wrong, which made the first {caught} frames false. "
+            f"It was caught {-sent.truth[caught, 2]:.0f} m up, "
             f"and corrected to {ROUTE_M:.0f} m within {sent.times_s[mended] - sent.times_s[caught]:.0f} s."
         )
         checks.append((0 < caught <= mended and in_climb, line))
     false, errors_m = int(sent.false[trusted].sum()), sent.errors_m[trusted]
-    line = f"{false} false fixes in {len(errors_m):,} valid frames; median error {np.median(errors_m):.1f} m."
+    which = "later" if log.wrong_start else "valid"
+    line = f"{false} false fixes in {len(errors_m):,} {which} frames; median error {np.median(errors_m):.1f} m."
     checks.append((not false, line))
     if log.drift_s:
         checks.append(_drift(log, sent))

@@ -4,4 +4,4 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 test/ros/setup.sh
 source test/ros/env.sh
-isolated python -m pytest test/ros "$@"
+isolated python -m pytest test/ros -W ignore::DeprecationWarning:lark.utils "$@"
