@@ -53,7 +53,7 @@ def write_world(
         (folder / "tiles" / f"{name}.jpg").write_bytes(encode_image(texture))
         (folder / "tiles" / f"{name}.obj").write_text(_mesh(ground, tile_level, window, origin, elevation_m))
         progress("Tiles", done + 1, len(tiles))
-    template = jinja2.Template(Path(__file__).with_name("world.sdf.jinja").read_text(), trim_blocks=True)
+    template = jinja2.Template((Path(__file__).parent / "templates/world.sdf.jinja").read_text(), trim_blocks=True)
     fields = {"name": WORLD_NAME, "origin": origin, "elevation_m": elevation_m, "hilly": ground.terrain.known}
     (folder / WORLD_FILE).write_text(template.render(tiles=names, **fields))
     return origin, ground.level_grid(level).gsd_m

@@ -6,10 +6,15 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 
 
+def files_of(package):
+    return {path.relative_to(package) for path in package.rglob("*.*") if "__pycache__" not in path.parts}
+
+
 def test_colcon_installs_the_nodes_and_their_files_and_puts_geoloc_on_the_path(tmp_path):
     source = tmp_path / "src" / "geoloc_ros"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "*.egg-info", "build", "install", "log", "runs"))
     subprocess.run([sys.executable, "-m", "colcon", "build"], cwd=tmp_path, check=True, capture_output=True)
+    sources = files_of(source / "geoloc_ros")
     shutil.rmtree(source)
     script = """
         source install/setup.bash
@@ -29,3 +34,5 @@ def test_colcon_installs_the_nodes_and_their_files_and_puts_geoloc_on_the_path(t
         "models/dense.safetensors",
     ):
         assert (share / name).is_file()
+    installed = next(prefix.glob("lib/python*/*-packages/geoloc_ros"))
+    assert files_of(installed) == sources
