@@ -1,4 +1,4 @@
-"""Navigation's accuracy and integrity, simulated and real: `python -m benchmarks.flights [--share 0.2] [--only KIND]`."""
+"""Accuracy and integrity, simulated and real: `python -m benchmarks.flights [--share 0.2] [--only KIND]`."""
 
 import argparse
 import math

@@ -16,7 +16,9 @@ def orientation(grey: np.ndarray, mask: np.ndarray) -> np.ndarray:
     inside = cv2.erode(mask.astype(np.uint8), np.ones((5, 5), np.uint8))
     strength = np.hypot(gx, gy) + 1e-3
     tensor = np.dstack([gx * gx - gy * gy, 2 * gx * gy, strength**2]) * (inside / strength)[..., None]
-    tensor = cv2.resize(cv2.GaussianBlur(tensor, (0, 0), 1), None, fx=1 / STRIDE, fy=1 / STRIDE, interpolation=cv2.INTER_AREA)
+    tensor = cv2.resize(
+        cv2.GaussianBlur(tensor, (0, 0), 1), None, fx=1 / STRIDE, fy=1 / STRIDE, interpolation=cv2.INTER_AREA
+    )
     pair = tensor[..., :2] / (cv2.GaussianBlur(tensor[..., 2], (0, 0), 3)[..., None] + 8)
     pair -= cv2.GaussianBlur(pair, (0, 0), 4)
     cells = np.zeros((*pair.shape[:2], CHANNELS), np.float32)

@@ -34,7 +34,10 @@ def _cases(area):
             attitude = rotation(frame.yaw_deg, _TILT_DEG.get(name) or _TILT_DEG.get(f"{name}/{file}", 0), 0)
             truth = np.add(area.frame.to_local(*flight.truth[file]), _MAP_OFFSET_M)
             bearing = rng.uniform(0, math.tau)
-            prior = Pose(np.array([*truth + _PRIOR_M * np.array([math.cos(bearing), math.sin(bearing)]), -frame.height_m]), attitude)
+            prior = Pose(
+                np.array([*truth + _PRIOR_M * np.array([math.cos(bearing), math.sin(bearing)]), -frame.height_m]),
+                attitude,
+            )
             yield frame.image, flight.camera, prior, _middle(prior) - prior.position[:2] + truth
 
 
@@ -89,7 +92,9 @@ def compare() -> dict[str, tuple[int, int, float]]:
                     return None if found is None else window.to_ground(found)
 
                 record(name, theirs, truth, 1 if "LightGlue" in name else 3)
-    return {name: (sum(e <= _PLACED_M for e in errors[name]), len(errors[name]), np.median(times[name])) for name in errors}
+    return {
+        name: (sum(e <= _PLACED_M for e in errors[name]), len(errors[name]), np.median(times[name])) for name in errors
+    }
 
 
 if __name__ == "__main__":

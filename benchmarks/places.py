@@ -61,7 +61,7 @@ def raster(name: str) -> Path:
 
 
 def _altered(name: str, how: str) -> Path:
-    """`gap` blanks a band from north to south, `west` keeps the western half, and a number repeats a square that wide."""
+    """`gap` blanks a north-south band, `west` keeps the western half, and a number repeats a square that wide."""
     path = RUNS / "altered" / f"{name}+{how}.tif"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)

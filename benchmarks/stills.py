@@ -12,7 +12,13 @@ from geoloc_ros.flights.score import miss
 from geoloc_ros.navigation.localizer import Localizer
 
 TOWN_FALSE_M = 35  # its camera's tilt was not logged
-_STRANGERS = (("town-a", "farm"), ("town-b", "campus"), ("town-b", "namie"), ("farm", "town"), ("axes", "joplin-before"))
+_STRANGERS = (
+    ("town-a", "farm"),
+    ("town-b", "campus"),
+    ("town-b", "namie"),
+    ("farm", "town"),
+    ("axes", "joplin-before"),
+)
 
 
 def _run(job: tuple[str, str, str, int]) -> np.ndarray:
@@ -51,7 +57,9 @@ def table(views: int, only: list[str]) -> list[tuple]:
         "farm": [("farm", "farm", "", 0)],
         **{f"town {how}".strip(): [(f, "town", how, 0) for f in ("town-a", "town-b")] for how in ("", "width", "both")},
         "wrong": [(*pair, "", 0) for pair in _STRANGERS],
-        "wrong views": [(flown, other, "", views // 2) for (flown, _), (_, other) in zip(pairs, pairs[::-1], strict=True)],
+        "wrong views": [
+            (flown, other, "", views // 2) for (flown, _), (_, other) in zip(pairs, pairs[::-1], strict=True)
+        ],
     }
     for how in ("", "hand-made"):
         groups[f"season-pairs {how}".strip()] = [(*pair, how, views) for pair in pairs]
@@ -69,7 +77,9 @@ def _lines(name: str, rows: np.ndarray, found: dict[str, np.ndarray]) -> list[tu
     worst_m, clean = rows[:, 0].max(), not rows[:, 1].any()
     if name in ("axes", "farm"):
         limit_m = 0.5 if name == "axes" else 10
-        return [(f"`{name}`", f"all within {limit_m} m", f"{_count(rows)}, worst {worst_m:.2f} m", met(worst_m <= limit_m))]
+        return [
+            (f"`{name}`", f"all within {limit_m} m", f"{_count(rows)}, worst {worst_m:.2f} m", met(worst_m <= limit_m))
+        ]
     if name == "town":
         median_m = np.median(rows[-11:, 0])
         return [
@@ -82,7 +92,9 @@ def _lines(name: str, rows: np.ndarray, found: dict[str, np.ndarray]) -> list[tu
     if name.startswith("wrong"):
         label = "Rendered views" if "views" in name else "Real flights"
         placed = np.isfinite(rows[:, 0]).sum()
-        result = f"{placed} of {len(rows)}; best support {np.median(rows[:, 2]):.1f} median, {rows[:, 2].max():.1f} at most"
+        result = (
+            f"{placed} of {len(rows)}; best support {np.median(rows[:, 2]):.1f} median, {rows[:, 2].max():.1f} at most"
+        )
         return [(f"{label} on maps of other places", "no position", result, met(not placed))]
     if "hand-made" in name:
         return [(f"`{name.split()[0]}`, with hand-made channels", "the baseline", _count(rows), "")]

@@ -25,9 +25,7 @@ class Calibrated:
 
     def __str__(self) -> str:
         fitted = self.fitted
-        lines = [
-            f"{self.matches} matches, a median of {fitted.before_m:.1f} m from GPS before and {fitted.after_m:.1f} m after."
-        ]
+        lines = [f"{self.matches} matches. Median from GPS: {fitted.before_m:.1f} m, now {fitted.after_m:.1f} m."]
         for name, unknown in UNKNOWNS.items():
             if name in fitted.values:
                 lines.append(f"  {name:16}{fitted.values[name]:8.3f} ± {fitted.sigmas[name]:.3f}")
@@ -46,14 +44,16 @@ def calibrate(flight: Flight, area: Map, settings: Settings, progress: Progress 
     matches = 0 if sightings is None else len(sightings.t_s)
     if sightings is None or matches < _MIN_MATCHES:
         raise InputError(
-            f"{matches} frames with GPS matched the map, and calibrating needs {_MIN_MATCHES}. Run geoloc replay to see why."
+            f"{matches} frames with GPS matched the map, and calibrating needs {_MIN_MATCHES}. "
+            "Run geoloc replay to see why."
         )
     earlier = localizer.calibration.model_dump(exclude_none=True)
     present = dict.fromkeys(UNKNOWNS, 0.0) | {"focal_scale": 1.0} | localizer.settings.model_dump() | earlier
     fitted = fit(sightings, present, area.terrain.known, flight.settings(settings).gimbal)
     if fitted.after_m > max(_MAX_MISS_M, _MAX_MISS_HEIGHTS * sightings.arms[:, 2].mean()):
         raise InputError(
-            f"The matches stay {fitted.after_m:.0f} m from the GPS. Check that the log is this flight's, and its time offset."
+            f"The matches stay {fitted.after_m:.0f} m from the GPS. "
+            "Check that the log is this flight's, and its time offset."
         )
     found = {name: round(value, 4) for name, value in fitted.values.items()} | _remaining(fitted, area)
     try:

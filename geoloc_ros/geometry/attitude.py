@@ -1,4 +1,4 @@
-"""Rotations. The body frame is forward-right-down, and a camera looks along its down axis with the image's top forward."""
+"""Rotations. The body frame is forward-right-down. A camera looks along its down axis, the image's top forward."""
 
 import math
 

@@ -25,7 +25,7 @@ class Follower:
         self._area, self._matcher, self._middle_ray = area, matcher, middle_ray
 
     def attempt(self, track: Track, picture: Picture, step: Step, thorough: bool) -> Match | Refusal:
-        """Match, and correct the track if the match is good. `thorough` measures it for comparison with other tracks."""
+        """Match, and correct the track if the match is good. `thorough` measures it for comparison with rivals."""
         outcome = self._attempt(track, picture, step, thorough or track.suspect)
         if isinstance(outcome, Refusal):
             track.misses, track.latest = track.misses + 1, 0.0

@@ -1,4 +1,4 @@
-"""Frames as they come, made fit to use: unknowns as None, stamps in order, and attitude from the image's own instant."""
+"""Frames as they come, made fit to use: unknowns as None, and attitude from the image's own instant."""
 
 import math
 from collections import deque

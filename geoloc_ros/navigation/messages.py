@@ -42,7 +42,7 @@ class Position:
     sigma_m: float  # along the worst horizontal axis
     covariance_ne: Array  # (2, 2) m²
     sigma_height_m: float
-    # m/s. None until several matches have agreed with the odometry between them: only then is the position fit to fly on.
+    # m/s. None until several matches have agreed with the odometry between them: only then is it fit to fly on.
     velocity_ned: tuple[float, float, float] | None
     sigma_velocity: float | None  # m/s along the worst horizontal axis
     # (4, 2) as (lat, lon): the image's corners on the ground, clockwise from the top left. None if one is in the sky.

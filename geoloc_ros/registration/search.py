@@ -56,7 +56,7 @@ class Matcher:
         return found
 
     def refine(self, picture: Picture, guess: Pose, levels: Iterable[int], tilt_sigma_rad: float) -> Match | None:
-        """Register at each level in turn, each from the last one's pose. A level with too little ground is passed over."""
+        """Register at each level in turn, from the last one's pose. A level with too little ground is passed over."""
         match = None
         for level in levels:
             match = register(self._area, picture, guess, level, tilt_sigma_rad)

@@ -14,9 +14,9 @@ _WHITENING_FLOOR = 2.0  # in mean powers: weaker frequencies are not lifted, sin
 def significance(view: Array, window: Array, window_from_view: Array, evidence: float) -> float:
     """For (rows, columns, CHANNELS) cells, a larger `window` of the map's, and the homography between their cells.
 
-    The patches' `evidence` takes them as independent, so one long road that lies on any other road scores highly. A road
-    fills few spatial frequencies, though, and so the larger part here is the correlation in standard deviations once no
-    frequency may count for much more than the rest. The best wrong place on a map scores about 5, and seldom over 7.
+    The patches' `evidence` takes them as independent, so one long road that lies on any other road scores highly.
+    A road fills few spatial frequencies, though, so the larger part here is the correlation in standard deviations once
+    no frequency may count for much more than the rest. The best wrong place on a map scores about 5, and seldom over 7.
     """
     size = view.shape[1], view.shape[0]
     under = cv2.warpPerspective(window, window_from_view, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)

@@ -19,9 +19,12 @@ _SINGLE_DATES = {"namie": (1.0, 2.5), "mashiki": (0.7, 4.0), "landquart": (1.3, 
 
 def _read(path: Path, shrink: float = 1.0, grid_of: Path | None = None) -> Array:
     """RGB, black where masked."""
-    with rasterio.open(path) as raster, rasterio.open(grid_of or path) as grid:
-        with WarpedVRT(raster, transform=grid.transform, width=grid.width, height=grid.height) as warped:
-            image = np.moveaxis(warped.read([1, 2, 3]), 0, -1).copy()
+    with (
+        rasterio.open(path) as raster,
+        rasterio.open(grid_of or path) as grid,
+        WarpedVRT(raster, transform=grid.transform, width=grid.width, height=grid.height) as warped,
+    ):
+        image = np.moveaxis(warped.read([1, 2, 3]), 0, -1).copy()
     return cv2.resize(image, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
 
 
