@@ -62,6 +62,8 @@ def build_map(
     build = _Build(out, imagery, grid, float(height_m), terrain, encoder, dense_model())
 
     if rank() == 0:
+        if len(list(out.glob(f"{BUILD_PREFIX}*"))) == 1 and build.finished():
+            return  # with nothing to write it needs no lock, so any number of callers may ask at once
         with staging.locked(out):
             build.lead(progress)
         return

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pyproj
 import rasterio
@@ -11,6 +12,7 @@ from rasterio.windows import Window
 from scipy.ndimage import distance_transform_edt, map_coordinates, uniform_filter
 
 from geoloc_ros.arrays import Array
+from geoloc_ros.autopilot.geoid import undulation_m
 from geoloc_ros.errors import InputError
 from geoloc_ros.geometry.geodesy import LocalFrame
 from geoloc_ros.geometry.grid import Grid
@@ -22,6 +24,7 @@ _MAX_SIDE = 2048  # cells: 16 MB in flight, and 5 m apart on 100 km²
 _LAND_M = (-450, 8900)  # the Dead Sea's shore and Everest; anything else is nodata that was not declared
 _MIN_COVER = 0.8  # of the imagery. The edge's heights carry on over a margin, but cannot stand in for more
 _FILL_CELLS = 50  # holes are interpolated this far in, and level beyond
+_GEOID_KNOTS = 64  # each way: the geoid changes by centimetres between them
 _METRES_PER = {
     **dict.fromkeys(("m", "metre", "metres", "meter", "meters"), 1.0),
     **dict.fromkeys(("ft", "foot", "feet", "international foot"), 0.3048),
@@ -95,11 +98,10 @@ def _sea_level_m(place: Georeference, frame: LocalFrame, ground: Array) -> Array
     """Sea level in the model's heights. National datums and other geoids are within about 2 m of EGM96."""
     if len(place.crs.axis_info) < 3 or "ellipsoidal" not in place.crs.axis_info[2].name.lower():
         return 0.0
-    lat, lon = frame.to_geodetic(ground[..., 0], ground[..., 1])
-    try:
-        to_sea_level = pyproj.Transformer.from_crs("EPSG:4979", "EPSG:4326+5773", allow_ballpark=False, only_best=True)
-        return -np.asarray(to_sea_level.transform(lat, lon, np.zeros_like(lat), errcheck=True)[2])
-    except pyproj.exceptions.ProjError:
+    knots = ground[:: len(ground) // _GEOID_KNOTS + 1, :: ground.shape[1] // _GEOID_KNOTS + 1]
+    undulations = np.vectorize(undulation_m)(*frame.to_geodetic(knots[..., 0], knots[..., 1]))
+    if np.isnan(undulations).any():
         raise InputError(
             f"{place.name} has heights above the ellipsoid, and the EGM96 geoid is missing. Install proj-data."
-        ) from None
+        )
+    return np.asarray(cv2.resize(undulations, ground.shape[1::-1]))

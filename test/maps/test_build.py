@@ -97,7 +97,8 @@ def test_finished_work_is_skipped_unless_the_input_changed_or_the_map_is_damaged
         return bool(stages)
 
     assert worked()
-    assert not worked()
+    with staging.locked(tmp_path / "map"):
+        assert not worked()
     blocks = next(tmp_path.glob("map/*/features.blocks"))
     blocks.write_bytes(blocks.read_bytes()[::-1])
     assert worked()
