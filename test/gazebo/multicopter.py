@@ -1,11 +1,13 @@
 """A headless Gazebo that moves only when it is stepped, so that a slow machine changes nothing."""
 
 import math
+import multiprocessing
 import os
 import queue
 import signal
 import subprocess
 import time
+from functools import cache
 from pathlib import Path
 
 import jinja2
@@ -27,6 +29,7 @@ from geoloc_ros.sim.sitl import WORLD_FILE, WORLD_NAME
 
 PHYSICS_STEP_S = 0.004
 PATIENCE_S = 300  # of the wall clock, for anything at all from Gazebo
+CONTROL = f"/world/{WORLD_NAME}/control"
 TOPICS = {"image": Image, "imu": IMU, "pressure": FluidPressure, "truth": Odometry}
 
 
@@ -50,19 +53,16 @@ class Multicopter:
         self._inboxes = {topic: queue.SimpleQueue() for topic in TOPICS}
         for topic, kind in TOPICS.items():
             self._node.subscribe(kind, f"/{topic}", self._inboxes[topic].put)
-        self._twist = self._node.advertise("/drone/twist", Twist)
+        # A request holds Python's lock until its answer comes, and the answer queues behind any subscription's
+        # callback that wants that lock. So requests go from a process with no subscriptions.
+        self._driver = multiprocessing.get_context("spawn").Pool(1, signal.signal, (signal.SIGINT, signal.SIG_IGN))
 
     def step(self, command):
         """`command` is None with the motors off, or (velocity in the body frame, yaw rate clockwise)."""
         if not self._steps:
             self._start()
-        if command:
-            twist = Twist()
-            twist.linear.x, twist.linear.y, twist.linear.z = command[0] * (1, -1, -1)
-            twist.angular.z = -command[1]
-            self._twist.publish(twist)
-        self._advance(round(STEP_S / PHYSICS_STEP_S))
-        t_s = self._steps * PHYSICS_STEP_S
+        self._advance(command)
+        t_s = round(self._steps * STEP_S, 6)
         image, pressure, truth = (self._until(topic, t_s)[-1] for topic in ("image", "pressure", "truth"))
         attitudes = [(_stamp(imu), _attitude(imu.orientation)) for imu in self._until("imu", t_s)]
         rgb = np.frombuffer(image.data, np.uint8).reshape(image.height, image.width, 3)
@@ -71,6 +71,7 @@ class Multicopter:
         return Sample(t_s, rgb, attitudes, pressure_altitude_m(pressure.pressure), true_ned)
 
     def close(self):
+        self._driver.terminate()
         for topic in TOPICS:
             self._node.unsubscribe(f"/{topic}")
         if self._server.poll() is None:
@@ -80,19 +81,18 @@ class Multicopter:
     def _start(self):
         """Step until the renderer has loaded the world, which it does beside the physics."""
         deadline = time.monotonic() + PATIENCE_S
-        while f"/world/{WORLD_NAME}/control" not in self._node.service_list():
+        while CONTROL not in self._node.service_list():
             self._check(deadline)
             time.sleep(0.5)
         while self._inboxes["image"].empty():
             self._check(deadline)
-            self._advance(round(STEP_S / PHYSICS_STEP_S))
+            self._advance(None)
             time.sleep(1)
 
-    def _advance(self, steps):
-        request = WorldControl(pause=True, multi_step=steps)
-        if not self._node.request(f"/world/{WORLD_NAME}/control", request, WorldControl, Boolean, PATIENCE_S * 1000)[0]:
+    def _advance(self, command):
+        if not self._driver.apply(_drive, (command,)):
             raise RuntimeError("Gazebo does not answer. See gazebo.log.")
-        self._steps += steps
+        self._steps += 1
 
     def _until(self, topic, t_s):
         """A topic's messages up to this time."""
@@ -107,6 +107,23 @@ class Multicopter:
     def _check(self, deadline):
         if self._server.poll() is not None or time.monotonic() > deadline:
             raise RuntimeError("Gazebo has stopped. See gazebo.log.")
+
+
+@cache
+def _sender():
+    node = Node()
+    return node, node.advertise("/drone/twist", Twist)
+
+
+def _drive(command):
+    node, publisher = _sender()
+    if command:
+        twist = Twist()
+        twist.linear.x, twist.linear.y, twist.linear.z = command[0] * (1, -1, -1)
+        twist.angular.z = -command[1]
+        publisher.publish(twist)
+    request = WorldControl(pause=True, multi_step=round(STEP_S / PHYSICS_STEP_S))
+    return node.request(CONTROL, request, WorldControl, Boolean, PATIENCE_S * 1000)[0]
 
 
 def _stamp(message):
