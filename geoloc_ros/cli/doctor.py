@@ -134,7 +134,7 @@ def _mavros() -> Finding:
 
 
 def _geoid() -> Finding:
-    from geoloc_ros.autopilot.geoid import undulation_m
+    from geoloc_ros.geometry.geoid import undulation_m
 
     if math.isfinite(undulation_m(0.0, 0.0)):
         return Finding("ok", "EGM96")

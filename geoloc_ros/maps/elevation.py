@@ -12,9 +12,9 @@ from rasterio.windows import Window
 from scipy.ndimage import distance_transform_edt, map_coordinates, uniform_filter
 
 from geoloc_ros.arrays import Array
-from geoloc_ros.autopilot.geoid import undulation_m
 from geoloc_ros.errors import InputError
 from geoloc_ros.geometry.geodesy import LocalFrame
+from geoloc_ros.geometry.geoid import undulation_m
 from geoloc_ros.geometry.grid import Grid
 from geoloc_ros.geometry.terrain import Terrain
 from geoloc_ros.maps.georeference import Georeference, lattice

@@ -31,7 +31,7 @@ from geoloc_ros.registration.view import cell_grid
 
 _MATCH_EVERY_S = 0.28  # every third frame at 10 Hz
 _FIX_S = 1.5  # after a match
-_MIN_CELLS = 500  # in a view: eight patches
+MIN_CELLS = 500  # in a view: eight patches
 _MIN_DESCENT = math.cos(math.radians(62))  # of the image's middle
 _MAP_ERROR_M, _LOST_SIGMA_M, _LOST_SIGMA_HEIGHTS = 3.0, 15.0, 0.05
 _AIRBORNE_M = 3.0
@@ -57,7 +57,7 @@ class Localizer:
         self._middle_ray = middle / np.linalg.norm(middle)
         matcher = Matcher(area)
         self._follower, self._acquisition = Follower(area, matcher, self._middle_ray), Acquisition(area, matcher)
-        self._lowest_m = cell_grid(area, 0).gsd_m * math.sqrt(_MIN_CELLS / area_of(footprint(self.camera, np.eye(3))))
+        self._lowest_m = cell_grid(area, 0).gsd_m * math.sqrt(MIN_CELLS / area_of(footprint(self.camera, np.eye(3))))
         self._reporter = Reporter(
             area.frame,
             self.camera,

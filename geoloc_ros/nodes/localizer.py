@@ -15,12 +15,12 @@ from std_msgs.msg import Float32, Header
 from tf2_msgs.msg import TFMessage
 
 from geoloc_ros.autopilot.causes import Cause, Finding
-from geoloc_ros.autopilot.geoid import GRID
 from geoloc_ros.autopilot.ground import Ground
 from geoloc_ros.autopilot.watch import Watch
 from geoloc_ros.errors import InputError
 from geoloc_ros.flights.cameras import camera_from_info
 from geoloc_ros.geometry.camera import Camera
+from geoloc_ros.geometry.geoid import GRID
 from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.localizer import Localizer
 from geoloc_ros.navigation.messages import Estimate, Frame

@@ -3,7 +3,7 @@ import struct
 
 import pytest
 
-from geoloc_ros.autopilot.geoid import GRID, undulation_m
+from geoloc_ros.geometry.geoid import GRID, undulation_m
 
 
 def test_the_grid_s_value_is_sea_level_above_the_ellipsoid(tmp_path):
