@@ -1,20 +1,26 @@
-"""What building a map costs at two sizes, and whether the imagery's format moves a position.
+"""What the map commands cost at two sizes, whether the imagery's format moves a position, and flight on 100 km².
 
     python -m benchmarks.maps scale [--km2 1]
     GEOLOC_DATA=... python -m benchmarks.maps formats
+    GEOLOC_DATA=... python -m benchmarks.maps large [--km2 100]
 
-Times are CPU time, summed over threads, with the models' exports already cached.
+Times are CPU time, summed over threads, with the models' exports already cached. `large` builds its map under
+runs/large, which takes 2.5 GB, and uses it again until the models change.
 """
 
 import argparse
 import itertools
 import math
 import os
-import platform
 import subprocess
 import sys
 import tempfile
+import time
 import timeit
+import zlib
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import cv2
@@ -26,18 +32,25 @@ from rasterio.enums import Resampling
 from rasterio.vrt import WarpedVRT
 from rasterio.warp import transform, transform_bounds
 
-from benchmarks.places import data
+from benchmarks import places
+from benchmarks.stills import TOWN_FALSE_M
+from benchmarks.table import hardware, met, one_thread, show
 from geoloc_ros.arrays import Array
 from geoloc_ros.flights.open import open_flight
 from geoloc_ros.flights.replay import replay
 from geoloc_ros.geometry.geodesy import offset_m
+from geoloc_ros.geometry.grid import Grid
 from geoloc_ros.maps.build import build_map
+from geoloc_ros.maps.manifest import MANIFEST
 from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.localizer import Localizer
+from geoloc_ros.resources import resource
 from geoloc_ros.sim.world import paint
 
 GSD_M = 0.5
 ZOOM, TILES = 19, 6  # 360 m across at Namie, with the source's own pixels
+SQUARE_PX = 640
+FILLERS = ("namie", "mashiki", "landquart", "birgisch", "joplin-before", "joplin-after", "campus", "town")
 WORLD_M = 40075016.68557849
 
 
@@ -62,27 +75,102 @@ def cost(*arguments: object) -> tuple[float, float]:
     said = subprocess.run(
         [sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True, check=True
     )
-    return sum(os.times()[2:4]) - sum(before[2:4]), int(said.stdout.split("VmHWM:")[1].split()[0]) / 1000
+    return sum(os.times()[2:4]) - sum(before[2:4]), peak_mb(said.stdout)
+
+
+def peak_mb(status: str) -> float:
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
 
 def scale(folder: Path, km2: float) -> None:
-    print(f"{platform.processor() or platform.machine()}, Python {platform.python_version()}\n")
-    print("| km² | Build, s | Build, peak MB | Map, MB | Info, s | Open, ms | 150 × 150 cached features, µs |")
-    print("|---" * 7 + "|")
     build_map([write_area(folder / "warm.tif", 0.02)], folder / "warm")
+    table = []
     for size in (km2, 10 * km2):
         out = folder / f"map-{size}"
-        build_s, peak_mb = cost("map", "build", write_area(folder / "area.tif", size), "-o", out)
-        area = Map.open(out)
-        open_s = min(timeit.repeat("Map.open(out)", number=1, repeat=5, globals={"Map": Map, "out": out}))
-        read_s = min(
-            timeit.repeat("area.features(0, 100, 100, 150, 150)", number=1, repeat=200, globals={"area": area})
+        build = cost("map", "build", write_area(folder / "area.tif", size), "-o", out)
+        check, info = cost("map", "check", out, "-o", folder / "check.png"), cost("map", "info", out)
+        disk_mb = sum(entry.size for entry in Map.open(out).manifest.files.values()) / 1e6
+        open_s = min(timeit.repeat(partial(Map.open, out), timer=time.process_time, number=1, repeat=5))
+        costs = ("{:.1f} s, {:.0f} MB".format(*each) for each in (build, check, info))
+        table.append((f"{size:g}", *costs, f"{disk_mb:.0f} MB", f"{open_s * 1e3:.1f} ms"))
+    show(("km²", "`map build`", "`map check`", "`map info`", "On disk", "Opening"), table)
+    print(f"\n`geoloc --help`: {cost('--help')[0]:.2f} s")
+
+
+def write_patchwork(path: Path, km2: float) -> Path:
+    """Squares of real imagery, turned and mirrored at random, round the town and with it well off their centre."""
+    rng, side = np.random.default_rng(0), round(math.sqrt(km2) * 1000 / GSD_M)
+    pieces = []
+    for name in FILLERS:
+        rgb, mask = places.imagery(name).read(places.imagery(name).grid(GSD_M))
+        room = cv2.distanceTransform(np.pad(mask[::8, ::8], 1).astype(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1] * 8
+        pieces.append((name, rgb, np.argwhere(room >= min(SQUARE_PX / math.sqrt(2), room.max()))[:, ::-1] * 8))
+    grid = Grid.around(0.23 * side * GSD_M, -0.31 * side * GSD_M, GSD_M, side, side)
+    place = {
+        "crs": places.imagery("town").frame.crs,
+        "transform": Affine(GSD_M, 0, grid.east_m, 0, -GSD_M, grid.north_m),
+    }
+    form = {"dtype": "uint8", "tiled": True, "blockxsize": 128, "blockysize": 128, "compress": "JPEG"}
+    with rasterio.open(
+        path, "w", "GTiff", side, side, 3, jpeg_quality=90, photometric="YCbCr", **form, **place
+    ) as file:
+        for top, left in itertools.product(range(0, side, SQUARE_PX), repeat=2):
+            name, rgb, middles = pieces[rng.integers(len(pieces))]
+            middle = rng.choice(middles)
+            matrix = cv2.getRotationMatrix2D(middle.tolist(), rng.uniform(0, 360), 1)
+            matrix[:, 2] += SQUARE_PX / 2 - middle
+            square = cv2.warpAffine(rgb, matrix, (SQUARE_PX, SQUARE_PX), borderMode=cv2.BORDER_REFLECT)
+            if name == "town" or rng.random() < 0.5:  # the town merely turned would be a second right answer
+                square = square[:, ::-1]
+            square = square[: side - top, : side - left].transpose(2, 0, 1)
+            file.write(square, window=((top, top + square.shape[1]), (left, left + square.shape[2])))
+    return path
+
+
+def cold_starts(path: Path) -> tuple[float, np.ndarray, np.ndarray, float]:
+    """CPU seconds to load a map; each town frame's seconds and error, placed by itself; and this process's peak MB."""
+    seconds, errors_m = [], []
+    began = time.process_time()
+    area = Map.open(path)
+    _ = area.describe, area.retriever
+    load_s = time.process_time() - began
+    for flight in map(places.flight, ("town-a", "town-b")):
+        localizer = Localizer(area, flight.camera)
+        for name, frame in flight.frames():
+            localizer.reset()
+            began = time.process_time()
+            seen = localizer.step(frame).position
+            seconds.append(time.process_time() - began)
+            errors_m.append(math.hypot(*offset_m(*flight.truth[name], seen.lat, seen.lon)) if seen else math.nan)
+    return load_s, np.array(seconds), np.array(errors_m), peak_mb(Path("/proc/self/status").read_text())
+
+
+def large(km2: float) -> None:
+    models = b"".join(resource("models", f"{name}.safetensors").read_bytes() for name in ("dense", "encoder"))
+    folder = places.RUNS / "large" / f"{km2:g}"
+    out, patchwork = folder / f"map-{zlib.crc32(models):08x}", folder / "patchwork.tif"
+    if not (out / MANIFEST).exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        if not patchwork.exists():
+            write_patchwork(folder / "unfinished.tif", km2).rename(patchwork)
+        print(
+            "Built in {:.0f} s, with {:.0f} MB.".format(
+                *cost("map", "build", places.raster("town"), patchwork, "-o", out)
+            )
         )
-        disk_mb, info_s = sum(entry.size for entry in area.manifest.files.values()) / 1e6, cost("map", "info", out)[0]
-        cells = (
-            f"{build_s:.1f} | {peak_mb:.0f} | {disk_mb:.0f} | {info_s:.2f} | {open_s * 1e3:.1f} | {read_s * 1e6:.0f}"
-        )
-        print(f"| {size:g} | {cells} |")
+    table, means_s = [], []
+    for label, path in (("town", places.area("town").path), (f"{km2:g} km²", out)):
+        with ProcessPoolExecutor(1, get_context("spawn"), one_thread) as fresh:
+            load_s, seconds, errors_m, used_mb = fresh.submit(cold_starts, path).result()
+        placed, false = (errors_m <= TOWN_FALSE_M).sum(), (errors_m > TOWN_FALSE_M).sum()
+        times = (f"{value * 1000:.0f}" for value in (load_s, np.median(seconds), seconds.mean()))
+        table.append((label, *times, f"{placed} of {len(seconds)}", false, f"{used_mb:.0f}"))
+        means_s.append(seconds.mean())
+    show(("Map", "Loading, ms", "Cold start, median ms", "Mean ms", "Placed", "False", "Peak MB"), table)
+    ratio = means_s[1] / means_s[0]
+    print(f"\nMean cold start at most 3 times the town's: {ratio:.1f}, {met(ratio <= 3)}")
+    print(f"90% placed and none false: {met(placed >= 0.9 * len(seconds) and not false)}")
+    print(f"Under 1 GB: {met(used_mb < 1000)}")
 
 
 def save_in_formats(source: Path, lat: float, lon: float, folder: Path) -> dict[str, tuple[Path, str | None]]:
@@ -146,14 +234,17 @@ def formats(outside: Path, folder: Path) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["scale", "formats"])
-    parser.add_argument("--km2", type=float, default=1, help="the smaller area")
+    parser.add_argument("what", choices=["scale", "formats", "large"])
+    parser.add_argument("--km2", type=float, help="the smaller area for scale (1), or the area for large (100)")
     arguments = parser.parse_args()
+    print(hardware())
     with tempfile.TemporaryDirectory() as folder:
         if arguments.what == "scale":
-            scale(Path(folder), arguments.km2)
+            scale(Path(folder), arguments.km2 or 1)
+        elif arguments.what == "large":
+            large(arguments.km2 or 100)
         else:
-            print(f"\nFarthest apart: {formats(data(), Path(folder)):.2f} m")
+            print(f"\nFarthest apart: {formats(places.data(), Path(folder)):.2f} m")
 
 
 if __name__ == "__main__":

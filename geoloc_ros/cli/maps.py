@@ -1,7 +1,8 @@
-"""`geoloc map`: fetch, build and describe maps."""
+"""`geoloc map`: fetch, build, describe and check maps."""
 
 import re
 import shlex
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -48,6 +49,30 @@ def info(path: Annotated[Path | None, typer.Argument(metavar="[MAP]", help=_DEFA
     from geoloc_ros.maps.map import Map
 
     print(summary(Map.open(path or default_map())))
+
+
+@app.command()
+def check(
+    path: Annotated[Path | None, typer.Argument(metavar="[MAP]", help=_DEFAULT_MAP)] = None,
+    out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="The picture.")] = Path("map-check.png"),
+    height: Annotated[
+        float | None, typer.Option(metavar="M", help="Above the ground. Default: the plan's, or else the map's.")
+    ] = None,
+    plan: Annotated[Path | None, typer.Option(metavar="FILE", help="A QGroundControl plan to check.")] = None,
+    fov_deg: Annotated[float, typer.Option(help="The field of view across the image's width.")] = 70,
+) -> None:
+    """Draw where a camera will and won't find itself, and find a plan's longest blind stretch."""
+    from geoloc_ros.flights.preflight.forecast import forecast
+    from geoloc_ros.flights.preflight.picture import check_destination, write_picture
+    from geoloc_ros.flights.preflight.strength import Outlook
+    from geoloc_ros.maps.map import Map
+
+    check_destination(out)
+    outlook = Outlook(Map.open(path or default_map()), fov_deg)
+    with stages() as progress:
+        found = forecast(outlook, height, plan, partial(progress, "Checking"))
+    write_picture(out, found)
+    print(found, f"Picture: {out}", sep="\n")
 
 
 @app.command()

@@ -1,0 +1,1 @@
+"""Before flying: where on a map, and where along a plan, the camera will find itself."""
