@@ -30,6 +30,12 @@ def turn_vector(matrix: Array) -> Array:
     return np.asarray(cv2.Rodrigues(matrix)[0][:, 0])
 
 
+def yaw_between(first: Array, second: Array) -> float:
+    """The turn about down, in radians, from one `ned_from_body` to another of nearly the same tilt."""
+    relative = second @ first.T
+    return math.atan2(relative[1, 0] - relative[0, 1], relative[0, 0] + relative[1, 1])
+
+
 def wrap(angle_rad: float) -> float:
     """The same angle in [-pi, pi)."""
     return (angle_rad + math.pi) % math.tau - math.pi

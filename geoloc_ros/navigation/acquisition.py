@@ -12,22 +12,29 @@ from dataclasses import dataclass
 import numpy as np
 
 from geoloc_ros.arrays import Array
-from geoloc_ros.geometry.attitude import rotation
+from geoloc_ros.geometry.attitude import rotation, yaw_between
 from geoloc_ros.geometry.grid import Grid
 from geoloc_ros.geometry.rectify import Picture, Pose, footprint, rectify
 from geoloc_ros.geometry.terrain import FLAT
 from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.integrity import Finding
 from geoloc_ros.registration import correlation
+from geoloc_ros.registration.pose import Match
 from geoloc_ros.registration.search import FINE_CELLS, SEARCH_CELLS, Candidate, Matcher, distinct
+from geoloc_ros.registration.significance import colour_agreement
 from geoloc_ros.registration.view import cell_grid
 
-_GUESS_COST, _SECTOR_COST, _RETRIEVAL_COST, _REFINE_COST, _FINE_COST = 1.0, 0.15, 12.0, 3.0, 10.0
+_GUESS_COST, _SECTOR_COST, _RETRIEVAL_COST, _REFINE_COST, _FINE_COST = 1.0, 0.15, 12.0, 3.0, 12.0
 _RETRIEVED = 60
 _FAN_DEG = 30  # headings that share one retrieval
 _TILT_SIGMA_RAD = 0.1
 _APART_HEIGHTS = 0.08
-_LEAST_EVIDENCE, _LEAST_SHARE = 6.0, 0.5  # for a place to be tried at the finest level; the share is of the best one's
+_LEAST_EVIDENCE, _LEAST_SHARE = 4.0, 0.4  # for a place to be tried at the finest level; the share is of the best one's
+# The odds of a wrong place reaching a significance fall by one nat for each `_PER_NAT`. Sensors are usually within
+# their sigma, and the ceilings allow for the times when they are not.
+_PER_NAT = 0.35
+_HEADING_SIGMA_RAD, _HEADING_NATS, _ANY_HEADING_NATS = math.radians(8), 4.5, 2.5
+_SCALE_SIGMA, _SCALE_NATS = 0.1, 2.5
 
 
 @dataclass(frozen=True)
@@ -38,14 +45,13 @@ class Sweep:
     scales: tuple[float, ...]
     sectors: int  # at most
     places: int  # that are registered
-    luck: float  # what so many guesses add to the best wrong place's significance
 
 
 _CIRCLE = tuple(range(-12, 348, 6))
-SECOND_OPINION = Sweep((0,), (1.0,), 2, 2, 0.0)
-NEAR = Sweep((0, -5, 5), (1.0, 0.91, 1.1), 64, 6, 0.0)
-HEIGHTS = Sweep((-3, 3), (0.62, 0.68, 0.75, 0.83, 1.21, 1.33, 1.46, 1.6), 32, 4, 0.2)
-ROUND = tuple(Sweep(_CIRCLE, (scale,), 24, 4, 0.6) for scale in (1.0, 1.1, 0.91, 1.21, 0.83, 1.33, 0.75))
+SECOND_OPINION = Sweep((0,), (1.0,), 2, 2)
+NEAR = Sweep((0, -5, 5), (1.0, 0.91, 1.1), 64, 8)
+HEIGHTS = Sweep((-3, 3), (0.62, 0.68, 0.75, 0.83, 1.21, 1.33, 1.46, 1.6), 32, 4)
+ROUND = tuple(Sweep(_CIRCLE, (scale,), 24, 4) for scale in (1.0, 1.1, 0.91, 1.21, 0.83, 1.33, 0.75))
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,15 @@ class Expected:
     ned_from_camera: Array
     height_m: float  # above the ground
     hint: Array | None  # (north, east) to look at whatever retrieval says
+    heading_known: bool
     held: bool = False  # the hint is where a track matches well: only a place that rivals it is of interest
+
+    def surprise(self, match: Match, height_m: float) -> float:
+        """What a match's heading and height cost it in significance: the more guesses, the luckier the best one."""
+        heading = (yaw_between(self.ned_from_camera, match.pose.ned_from_body) / _HEADING_SIGMA_RAD) ** 2 / 2
+        scale = (math.log(max(height_m / self.height_m, 1e-3)) / _SCALE_SIGMA) ** 2 / 2
+        heading = min(heading, _HEADING_NATS) if self.heading_known else _ANY_HEADING_NATS
+        return _PER_NAT * (heading + min(scale, _SCALE_NATS))
 
 
 Work = Generator[float, None, list[Finding]]
@@ -87,7 +101,7 @@ class Acquisition:
             ours = [math.dist(each.pose.position[:2], expected.hint) < 2 * _APART_HEIGHTS * middle_m for each in best]
             if ours[0] and all(each.score < 0.8 * best[0].score for each in best[1:]):
                 return []
-        return (yield from self._verify(picture, best, level, sweep.luck))
+        return (yield from self._verify(picture, best, level, expected))
 
     def _retrieve(
         self, picture: Picture, ned_from_camera: Array, height_m: float, level: int, expected: Expected
@@ -105,7 +119,7 @@ class Acquisition:
             places = np.concatenate([expected.hint + middle + around, places])
         return correlation.sectors_at(self._area, level, places)
 
-    def _verify(self, picture: Picture, candidates: list[Candidate], level: int, luck: float) -> Work:
+    def _verify(self, picture: Picture, candidates: list[Candidate], level: int, expected: Expected) -> Work:
         rough = []
         for candidate in candidates:
             height_m = candidate.pose.height_m(self._area.terrain)
@@ -120,7 +134,8 @@ class Acquisition:
             if first.evidence >= least:
                 match = self._matcher.refine(picture, first.pose, [finest], _TILT_SIGMA_RAD)
                 if match is not None:
-                    findings.append(Finding(match, match.significance() - luck))
+                    surprise = expected.surprise(match, match.pose.height_m(self._area.terrain))
+                    findings.append(Finding(match, match.significance() + self._colour(picture, match), surprise))
                 yield _FINE_COST
         kept: list[Finding] = []
         for finding in sorted(findings, key=lambda each: -each.support):
@@ -128,6 +143,12 @@ class Acquisition:
             if all(math.dist(_seen_by(finding, other), other.match.anchor[:2]) > apart_m for other in kept):
                 kept.append(finding)
         return kept
+
+    def _colour(self, picture: Picture, match: Match) -> float:
+        grid = match.grid
+        view, seen = rectify(picture, match.pose, self._area.terrain, grid, colour=True)
+        ground, mapped = self._area.read(grid)
+        return colour_agreement(view, ground, seen & mapped)
 
 
 def _seen_by(finding: Finding, other: Finding) -> Array:

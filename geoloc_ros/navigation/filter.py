@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from geoloc_ros.arrays import Array
-from geoloc_ros.geometry.attitude import turn, turn_vector, wrap
+from geoloc_ros.geometry.attitude import turn, turn_vector, wrap, yaw_between
 from geoloc_ros.geometry.rectify import Pose
 from geoloc_ros.geometry.terrain import Terrain
 from geoloc_ros.navigation import noise
@@ -27,7 +27,7 @@ YAW = 16  # to add to the heading
 MOUNT = slice(17, 19)  # the mount's error about forward and right
 SHIFT, SLOPE = slice(19, 21), slice(21, 23)  # errors that all matches over the same ground share
 _SIZE = 23
-_BIASES = slice(TAKEOFF, _SIZE)
+_BIASES = np.r_[LANDMARK_DOWN, TAKEOFF:_SIZE]  # what flow and the barometer cannot tell from motion
 _EYE = np.eye(_SIZE)
 _MIN_DROP_M = 0.25  # the lens is never nearer the ground than this
 
@@ -62,6 +62,7 @@ class Filter:
         self.terrain, self.attitude = terrain, attitude
         self.x, self.p = np.zeros(_SIZE), np.zeros((_SIZE, _SIZE))
         self.x[DOWN] = -height_m
+        self._bent = np.zeros((2, len(_BIASES)))  # how the biases moved the landmark when it was last seen
         self._slope_sigma = noise.SLOPE_ON_MODEL_RAD if terrain.known else noise.SLOPE_RAD
         self.forget(POSITION, 1e3)
         self.forget(VELOCITY, np.array([noise.SPEED_M_S, noise.SPEED_M_S, noise.CLIMB_M_S]))
@@ -193,7 +194,7 @@ class Filter:
         ground = self.terrain.intersect(self.pose.position, (self.ned_from_camera @ ray)[None])[0]
         self.x[LANDMARK_DOWN] = ground[2] + self.x[TAKEOFF]
         hit, jacobian = self._sight(ray, float(self.x[LANDMARK_DOWN]))
-        self.x[LANDMARK_PLACE] = hit[:2]
+        self.x[LANDMARK_PLACE], self._bent = hit[:2], jacobian[:2, _BIASES]
         by_depth = np.append(jacobian[:2, LANDMARK_DOWN], 1)
         step = _EYE.copy()
         step[LANDMARK_PLACE] = jacobian[:2]
@@ -208,6 +209,16 @@ class Filter:
         jacobian[0, LANDMARK.start] = jacobian[1, LANDMARK.start + 1] = -1
         sigma_m = math.hypot(sigma_rad * math.exp(hit[2]), noise.FLOW_FLOOR_M)
         return Innovation(self.x[LANDMARK_PLACE] - hit[:2], jacobian[:2], np.eye(2) * sigma_m**2)
+
+    def follow(self, flow: Innovation) -> None:
+        """Call this before using flow. As the aircraft moves and turns, its biases bend the flow in changing ways.
+
+        Without an IMU that cannot be told from motion, so the place follows the flow and inherits the error.
+        """
+        bent = flow.jacobian[:, _BIASES]
+        change, self._bent = self._bent - bent, bent
+        self.p[PLACE] += change @ self.p[_BIASES]
+        self.p[:, PLACE] += self.p[:, _BIASES] @ change.T
 
     def of_match(self, match: Match) -> Innovation:
         """Its six rows are the corrections of `registration.pose`."""
@@ -224,9 +235,7 @@ class Filter:
     def relocate(self, match: Match) -> None:
         """Forget the place, keep what is known of the sensors, and start again where `match` says."""
         drop_m = float(match.anchor[2] - match.pose.position[2])
-        relative = match.pose.ned_from_body @ self.ned_from_camera.T
-        yaw_miss = math.atan2(relative[1, 0] - relative[0, 1], relative[0, 0] + relative[1, 1])
-        self.forget(YAW, 1.0, wrap(self.x[YAW] + yaw_miss))
+        self.forget(YAW, 1.0, wrap(self.x[YAW] + yaw_between(self.ned_from_camera, match.pose.ned_from_body)))
         self.forget(TAKEOFF, drop_m, self.x[TAKEOFF] - match.pose.position[2] - self.altitude_m)
         self.forget(PLACE, 10 * drop_m, match.pose.position[:2])
         for part, sigma in ((VELOCITY, noise.SPEED_M_S), (ACCELERATION, noise.ACCELERATION_M_S2[0])):

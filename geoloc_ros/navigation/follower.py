@@ -7,6 +7,7 @@ from geoloc_ros.errors import Refusal
 from geoloc_ros.geometry.rectify import Picture
 from geoloc_ros.navigation.filter import DRIFT, MOUNT, SLOPE, worst_sigma
 from geoloc_ros.navigation.health import is_blurred
+from geoloc_ros.navigation.integrity import REPORTED, Tracks, rivalled
 from geoloc_ros.navigation.odometry import Step
 from geoloc_ros.navigation.track import Track
 from geoloc_ros.registration.patches import RADIUS
@@ -24,14 +25,14 @@ class Follower:
     def __init__(self, area: FeatureMap, matcher: Matcher, middle_ray: Array) -> None:
         self._area, self._matcher, self._middle_ray = area, matcher, middle_ray
 
-    def attempt(self, track: Track, picture: Picture, step: Step, thorough: bool) -> Match | Refusal:
-        """Match, and correct the track if the match is good. `thorough` measures it for comparison with rivals."""
-        outcome = self._attempt(track, picture, step, thorough or track.suspect)
+    def attempt(self, track: Track, picture: Picture, step: Step, tracks: Tracks) -> Match | Refusal:
+        """Match, and correct the track if the match is good. With rivals about, it is measured for comparison."""
+        outcome = self._attempt(track, picture, step, bool(tracks.rivals) or track.suspect, tracks.chance)
         if isinstance(outcome, Refusal):
             track.misses, track.latest = track.misses + 1, 0.0
         return outcome
 
-    def _attempt(self, track: Track, picture: Picture, step: Step, thorough: bool) -> Match | Refusal:
+    def _attempt(self, track: Track, picture: Picture, step: Step, thorough: bool, chance: float) -> Match | Refusal:
         estimator = track.filter
         guess, p = estimator.expected_pose(self._middle_ray), estimator.p
         coarse, quick, fine = (
@@ -45,12 +46,11 @@ class Follower:
             start = match.pose if unsure or match.evidence >= _CLEAR_EVIDENCE / 2 else guess
             match = self._matcher.refine(picture, start, [fine], tilt_sigma)
             if match is not None:
-                track.latest = match.significance()
-                track.weigh(match, track.latest)
+                track.weigh(match, chance)
                 if track.latest < (_AFTER_BREAK_SIGNIFICANCE if track.suspect else _FAINT_SIGNIFICANCE + unsure):
                     return Refusal.BLURRED_FRAME if is_blurred(picture) else Refusal.NO_MATCH
         if match is None:
             return Refusal.OFF_MAP
-        if track.suspect and track.twin:
+        if track.suspect and chance >= REPORTED and rivalled(track.latest, chance):
             return Refusal.AMBIGUOUS
         return match if track.accept(match, step) else Refusal.DISAGREES

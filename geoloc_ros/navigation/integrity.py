@@ -1,7 +1,8 @@
 """Which track to believe, if any.
 
 Levels are on the scale of `registration.significance`. They were chosen on the best places that views find on maps
-which do not hold them; `python -m benchmarks.stills` prints how near those come.
+which do not hold them; `python -m benchmarks.stills` prints how near those come. No level alone is safe, since fields
+and estates resemble each other more than woods do. So a place must also stand clear of `Tracks.chance`.
 """
 
 import math
@@ -11,12 +12,14 @@ from geoloc_ros.navigation.odometry import Step
 from geoloc_ros.navigation.track import Track
 from geoloc_ros.registration.pose import Match
 
-PLAUSIBLE = 5.8  # worth following
-REPORTED = 8.0  # a position, with no velocity
-CONFIRMED = 9.2  # with `_LINKS` matches joined by odometry: fit to fly on
+PLAUSIBLE = 6.0  # worth following
+REPORTED = 8.4  # a position, with no velocity
+CONFIRMED = 9.6  # with `_LINKS` matches joined by odometry: fit to fly on
 _LINKS = 3
-_LEAD = 1.5  # by which a place must beat the next
+_LEAD = 2.6  # by which a place must beat the next
 _TWIN_RATIO = 0.75  # a second place that scores this share of the first is the same ground to look at
+_LEAST_CHANCE = 5.5
+_CHANCE_MEMORY_S = 30.0
 _PATIENCE = 3  # attempts in a row
 _MAX_RIVALS = 4
 _SAME_PLACE_HEIGHTS = 0.06
@@ -24,15 +27,20 @@ _SAME_PLACE_HEIGHTS = 0.06
 
 @dataclass(frozen=True)
 class Finding:
-    """A search's match. `support` is its significance, less what the search's width makes of luck."""
+    """A search's match. `surprise` is what its heading and height, being unexpected, take off its significance."""
 
     match: Match
-    support: float
+    significance: float
+    surprise: float
+
+    @property
+    def support(self) -> float:
+        return self.significance - self.surprise
 
 
 def rivalled(support: float, other: float) -> bool:
     """Whether a place that scores `other` leaves one that scores `support` in doubt."""
-    return other > min(support - _LEAD, max(support * _TWIN_RATIO, REPORTED - _LEAD))
+    return other > min(support - _LEAD, support * _TWIN_RATIO)
 
 
 class Tracks:
@@ -42,6 +50,7 @@ class Tracks:
         self.belief = belief
         self.leader: Track | None = None
         self.rivals: list[Track] = []
+        self.chance = _LEAST_CHANCE  # the most that a second-best place has lately scored on the same frame
 
     @property
     def all(self) -> list[Track]:
@@ -58,6 +67,7 @@ class Tracks:
             self.rivals.remove(track)
 
     def advance(self, step: Step) -> None:
+        self.chance = max(self.chance * math.exp(-step.dt_s / _CHANCE_MEMORY_S), _LEAST_CHANCE)
         for track in self.all:
             track.advance(step)
         if self.belief not in self.all:
@@ -68,54 +78,60 @@ class Tracks:
 
     def admit(self, newcomers: list[Track]) -> None:
         """Tracks from one search, best first, brought up to the present."""
-        supports = [track.support for track in newcomers]
-        for index, track in enumerate(newcomers):
-            others = max(supports[:index] + supports[index + 1 :], default=0.0)
-            track.twin = others >= REPORTED - _LEAD and rivalled(track.support, others)
+        self._note_runner_up(newcomers)
+        for track in newcomers:
             known = next((other for other in self.all if _same_place(other, track)), None)
             if known is not None and (known.misses == 0 or known.matched_s >= track.matched_s) and not known.suspect:
-                known.twin, known.support = track.twin, max(known.support, track.support)
+                known.support, known.surprise = max(known.support, track.support), min(known.surprise, track.surprise)
             elif track.support >= (REPORTED - 1 if self.leader and not self.leader.suspect else PLAUSIBLE):
                 self.rivals = [other for other in self.rivals if other is not known] + [track]
         self.rivals = sorted(self.rivals, key=lambda track: -track.support)[:_MAX_RIVALS]
 
     def judge(self) -> None:
         """After every track has had an attempt at the same frame: drop the failed, and promote a clear winner."""
-        leader = self.leader
+        leader, ranked = self.leader, self.all
+        # Two tracks that have slid onto one place are one track.
+        self.rivals = [
+            rival
+            for rival in self.rivals
+            if not any(_same_place(other, rival) and not other.misses for other in ranked[: ranked.index(rival)])
+        ]
+        if self.rivals:
+            self._note_runner_up(self.all)
         for rival in self.rivals if leader else ():
             assert leader is not None
             ahead = rival.misses == 0 and not rivalled(rival.latest, leader.latest)
             rival.wins, rival.losses = (rival.wins + 1, 0) if ahead else (0, rival.losses + 1)
-            leader.twin |= not ahead and rival.latest >= REPORTED and rivalled(leader.latest, rival.latest)
         self.rivals = [
             rival
             for rival in self.rivals
-            if max(rival.misses, rival.losses) < _PATIENCE and rival.support >= PLAUSIBLE - _LEAD
+            if max(rival.misses, rival.losses) < _PATIENCE and rival.support >= _LEAST_CHANCE - 1
         ]
         best = self._best_rival()
         if best and best.support >= CONFIRMED and best.links >= _LINKS and (not leader or best.wins >= _PATIENCE - 1):
             self.lead_with(best)
 
-    def _best_rival(self) -> Track | None:
-        """The one that stands clear of chance and of the others."""
-        best, *others = sorted(self.rivals, key=lambda track: -track.support) or [None]
-        if best is None or best.twin or best.misses or best.support < REPORTED:
-            return None
-        return None if any(rivalled(best.support, other.support) for other in others if other) else best
+    def clear(self, track: Track) -> bool:
+        """Whether a rival stands clear of chance and of the other rivals."""
+        others = (other.support for other in self.rivals if other is not track)
+        return track.support >= REPORTED and not rivalled(track.support, max([self.chance, *others]))
 
     def trusted(self, agreement_m: float) -> Track | None:
         """The track to report. A rival that is winning silences the leader, unless it is within `agreement_m`."""
-        leader = self.leader
+        leader, best = self.leader, self._best_rival()
         if leader and not leader.suspect:
-            challengers = (r for r in self.rivals if r.support >= REPORTED and not r.misses and not r.losses)
-            contested = any(
-                (rival.wins or leader.misses) and math.dist(rival.place, leader.place) > agreement_m
-                for rival in challengers
-            )
-            return None if contested else leader
-        best = self._best_rival()
+            winning = best and not best.losses and (best.wins or leader.misses)
+            return None if best and winning and math.dist(best.place, leader.place) > agreement_m else leader
         self.belief = best or self.belief
         return best
+
+    def _best_rival(self) -> Track | None:
+        return next((rival for rival in self.rivals if not rival.misses and self.clear(rival)), None)
+
+    def _note_runner_up(self, tracks: list[Track]) -> None:
+        """Of two places, at least one is wrong."""
+        scores = sorted(track.latest - track.surprise for track in tracks)
+        self.chance = max([self.chance, *scores[-2:-1]])
 
 
 def _same_place(one: Track, other: Track) -> bool:

@@ -186,7 +186,7 @@ class Localizer:
     def _follow(self, tracks: Tracks, picture: Picture, step: Step) -> None:
         self._tried_s = step.t_s
         for track in tracks.all:
-            outcome = self._follower.attempt(track, picture, step, thorough=bool(tracks.rivals))
+            outcome = self._follower.attempt(track, picture, step, tracks)
             if track is tracks.leader:
                 self._reason = outcome if isinstance(outcome, Refusal) else None
         tracks.judge()
@@ -194,7 +194,7 @@ class Localizer:
     def _estimate(self, step: Step, tracks: Tracks, fault: Refusal | None) -> Estimate:
         track = tracks.trusted(2 * self._reporter.sigma_m(tracks.belief))
         if track is None:
-            if any(rival.twin and rival.support >= REPORTED for rival in tracks.rivals):
+            if any(rival.support >= REPORTED and not tracks.clear(rival) for rival in tracks.rivals):
                 reason = Refusal.AMBIGUOUS
             else:
                 reason = Refusal.DISAGREES if tracks.leader and not tracks.leader.suspect else self._reason

@@ -11,7 +11,7 @@ from geoloc_ros.registration.pose import Match
 
 # Motion. A multicopter holds an acceleration for a couple of seconds.
 SPEED_M_S, CLIMB_M_S = 15.0, 3.0
-ACCELERATION_M_S2 = np.array([2.0, 2.0, 0.6])
+ACCELERATION_M_S2 = np.array([3.0, 3.0, 0.8])
 _ACCELERATION_S = 2.0
 
 # Sensors.
@@ -30,11 +30,11 @@ UNLEARNED_MOUNT = 0.6
 FOCAL_SCALE, CALIBRATED_FOCAL_SCALE = 0.03, 0.01
 FLOW_RAD = math.radians(0.06)  # the attitude's jitter from frame to frame is most of it
 FLOW_FLOOR_M = 0.03
-STAMP_S = 0.015  # between the image and its attitude
+STAMP_S = 0.008  # between the image and its attitude
 LENS_HEIGHT_M = 0.25  # above the ground, when landed
 
 # The ground.
-RELIEF_M2_PER_M = 0.12  # with no elevation model: 3.5 m of rise or fall in 100 m
+RELIEF_M2_PER_M = 0.06  # with no elevation model: 2.5 m of rise or fall in 100 m
 RELIEF_ON_MODEL_M2_PER_M = 0.02  # what a model misses
 LANDMARK_DEPTH_HEIGHTS = 0.03  # flow follows roofs and trees as well as the ground
 SHIFT_HEIGHTS, SHIFT_SPAN_HEIGHTS = 0.008, 1.0  # leaning roofs, shadows and seams in the map
@@ -42,6 +42,7 @@ SHIFT_HEIGHTS, SHIFT_SPAN_HEIGHTS = 0.008, 1.0  # leaning roofs, shadows and sea
 SLOPE_RAD, SLOPE_ON_MODEL_RAD, SLOPE_SPAN_HEIGHTS = math.radians(4), math.radians(2), 1.5
 
 _MATCH_FLOOR = np.array([0.3, 0.3, 0.008, math.radians(1.5), math.radians(1.5), math.radians(0.3)])  # shift in cells
+_FAINT_EVIDENCE = 10.0  # nats, at which the floor is twice as high
 _MATCH_INFLATION = 3.0  # neighbouring patches share their errors
 
 
@@ -52,7 +53,9 @@ def drift(tilt_known: bool) -> tuple[float, float]:
 
 def of_match(match: Match) -> Array:
     """(6, 6): what the patches leave open, and what they cannot show."""
-    floor = _MATCH_FLOOR * (match.cell_m, match.cell_m, 1, 1, 1, 1)
+    narrow = max(math.dist(match.anchor, match.pose.position) / match.span_m, 1) ** 2  # a strip fixes no scale or angle
+    faint = 1 + _FAINT_EVIDENCE / max(match.evidence, 1)
+    floor = _MATCH_FLOOR * (match.grid.gsd_m, match.grid.gsd_m, *[narrow * faint] * 4)
     return np.asarray(match.covariance * _MATCH_INFLATION + np.diag(floor**2))
 
 

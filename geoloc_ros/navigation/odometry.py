@@ -53,7 +53,7 @@ class Odometry:
         self._rates = np.zeros(3)
         self._yaw, self._yaw_rate = 0.0, 0.0
         self._slip: float | None = 0.0
-        self._carrier: Array | None = None
+        self._carrier = np.eye(3)
 
     def step(self, frame: Frame, dt_s: float, picture: Picture | None, mount_error: Array) -> Step:
         """`picture` is None for a frame that is not to be trusted. `mount_error` (2,) only steadies the views."""
@@ -71,8 +71,8 @@ class Odometry:
         carrier = turn((0.0, 0.0, yaw)) @ tilt
         if picture is not None and (fit is None or self._stale(fit)):
             self._renew(picture, turn((0.0, 0.0, yaw)) @ level_from_camera, step)
-        if self._carrier is not None and dt_s > 0:
-            rate = math.hypot(*turn_vector(carrier @ self._carrier.T).tolist()) / dt_s
+        if step.ray is not None:  # how fast the aircraft's turning sweeps this ray: a yaw hardly moves the nadir
+            rate = math.hypot(*((carrier - self._carrier) @ self._mount @ step.ray).tolist()) / dt_s
             step.ray_sigma_rad = math.hypot(step.ray_sigma_rad, noise.FLOW_RAD, rate * noise.STAMP_S)
         step.turned_rad = wrap(yaw - self._yaw)
         self._yaw, self._carrier = yaw, carrier

@@ -64,14 +64,11 @@ class Searcher:
                 return None
             if not leader.misses:
                 return SECOND_OPINION
-        elif any(rival.support >= REPORTED and (tried or not (rival.twin or rival.misses)) for rival in tracks.rivals):
+        elif any(r.support >= REPORTED if tried else tracks.clear(r) and not r.misses for r in tracks.rivals):
             if tried or step.t_s - self._began_s < _COASTING_S:
                 return None
             return NEAR
-        estimator = tracks.belief.filter
-        blind = step.compass_slip_rad is None and (
-            tracks.belief.anchor is None or estimator.p[YAW, YAW] > _HEADING_KNOWN_RAD**2
-        )
+        blind = not _heading_known(step, tracks.belief)
         if alone:
             return next((sweep for sweep in (*(() if blind else (NEAR, HEIGHTS)), *ROUND) if sweep not in tried), None)
         self._near_next = not self._near_next
@@ -86,7 +83,9 @@ class Searcher:
         # Ground that rose toward the last place may not have risen here.
         height_m = estimator.above_ground_m if tracks.leader else max(estimator.above_ground_m, -estimator.x[2] / 2)
         hint = belief.place.copy() if tracks.leader or belief.anchor is not None else hint
-        expected = Expected(estimator.ned_from_camera, height_m, hint, held=sweep is SECOND_OPINION)
+        expected = Expected(
+            estimator.ned_from_camera, height_m, hint, _heading_known(step, belief), sweep is SECOND_OPINION
+        )
         self._search = _Search(self._acquisition.search(picture, expected, sweep), step, belief)
         self._began_s = step.t_s
 
@@ -97,9 +96,17 @@ class Searcher:
         try:
             self._credit -= next(search.work)
         except StopIteration as end:
-            newcomers = [search.belief.moved_to(found.match, search.step, found.support) for found in end.value]
+            newcomers = [
+                search.belief.moved_to(found.match, search.step, found.significance, found.surprise)
+                for found in end.value
+            ]
             for track, step in itertools.product(newcomers, search.since):
                 track.advance(step)
             tracks.admit(newcomers)
             self._search = None
         return self._search is None
+
+
+def _heading_known(step: Step, belief: Track) -> bool:
+    learned = belief.anchor is not None and belief.filter.p[YAW, YAW] <= _HEADING_KNOWN_RAD**2
+    return learned or step.compass_slip_rad is not None

@@ -29,8 +29,7 @@ _MAX_STEP_S = 60.0  # after this, a longer gap leaves nothing more to forget
 _FLOW_GATE = 5.0**2  # squared sigmas
 _MATCH_GATE, _MATCH_DOUBT = 6.0**2, 3.0**2  # between the two, a match counts for less
 _DEAF_AFTER = 2  # flow measurements refused in a row
-_NEUTRAL_SIGNIFICANCE = 5.5  # new ground that scores this neither helps a track nor harms it
-_MAX_SUPPORT = 20.0  # so that old ground is forgotten
+_MAX_SUPPORT = 15.0  # from old ground, so that it is forgotten
 _TILT_MEMORY = 0.85  # of the record of tilts, for each view's worth of new ground
 _TILT_DOUBT, _TILT_PROOF = 2.0, 7.0  # in variances: chance gives the first on average, and the second one time in 30
 _LEAST_NOVELTY = 0.02  # so that a hover still follows the compass and the barometer as they drift
@@ -53,11 +52,11 @@ class Track:
     def _begin(self) -> None:
         self.support = 0.0  # on the scale of `registration.significance`, gathered over new ground
         self.latest = 0.0  # the significance of the last attempt, where that was measured
+        self.surprise = 0.0  # what its heading and height cost it when it was found
         self.links = 0  # matches joined by unbroken odometry
         self.misses = self.wins = self.losses = 0  # each counts attempts in a row
         self.match: Match | None = None
         self.matched_s = -math.inf
-        self.twin = False  # another place looks the same
         self.suspect = False  # odometry broke, so the aircraft could be anywhere
         self.heading_bias_rad: float | None = None
         self._has_landmark, self._refused = False, 0
@@ -87,7 +86,7 @@ class Track:
         track.stop()
         return track
 
-    def moved_to(self, match: Match, step: Step, support: float) -> "Track":
+    def moved_to(self, match: Match, step: Step, significance: float, surprise: float) -> "Track":
         """A new track where `match` says, which keeps what this one has learned of the sensors."""
         track = self.copy()
         track._begin()
@@ -96,7 +95,7 @@ class Track:
         track.filter.relocate(match)
         track._take(match, step, 1.0, track.filter.of_match(match))
         track._mark(step)
-        track.support = track.latest = support
+        track.latest, track.surprise, track.support = significance, surprise, significance - surprise
         return track
 
     def stop(self, speed_sigma: float = 0.02) -> None:
@@ -126,6 +125,7 @@ class Track:
             return
         if step.ray is not None and self._has_landmark:
             innovation = self.filter.of_flow(step.ray, step.ray_sigma_rad)
+            self.filter.follow(innovation)
             if self.filter.distance2(innovation) < _FLOW_GATE:
                 self.filter.update(innovation, biases=False)
                 self._refused = 0
@@ -149,11 +149,14 @@ class Track:
         self._take(match, step, max(distance2 / _MATCH_DOUBT, 1.0) ** 2, innovation)
         return True
 
-    def weigh(self, match: Match | None, significance: float) -> None:
-        """Count an attempt's result toward the track's support. Call it before `accept`, which moves the anchor."""
-        if match is not None:
-            gained = self._novelty(match) * (significance - _NEUTRAL_SIGNIFICANCE)
-            self.support = min(self.support + gained, _MAX_SUPPORT)
+    def weigh(self, match: Match, chance: float) -> None:
+        """Count a match toward the support: new ground helps if it scores above `chance`, and harms if it does not.
+
+        Call it before `accept`, which moves the anchor.
+        """
+        self.latest = match.significance()
+        gathered = min(self.support + self._novelty(match) * (self.latest - chance), _MAX_SUPPORT)
+        self.support = max(gathered, self.latest - self.surprise)
 
     def _novelty(self, match: Match) -> float:
         """The share of the match's ground that the last one did not see."""

@@ -15,6 +15,7 @@ import numpy as np
 
 from geoloc_ros.arrays import Array
 from geoloc_ros.geometry.attitude import turn
+from geoloc_ros.geometry.grid import Grid
 from geoloc_ros.geometry.rectify import Picture, Pose, footprint
 from geoloc_ros.registration.patches import RADIUS, Patches
 from geoloc_ros.registration.significance import significance
@@ -35,7 +36,7 @@ class Match:
     covariance: Array
     evidence: float  # in nats, against the rest of the window searched
     significance: Callable[[], float]  # against the rest of the map. It costs as much again as the match.
-    cell_m: float
+    grid: Grid  # of the view's cells
     span_m: float  # the side of a square as large as the ground that was compared
 
 
@@ -98,4 +99,4 @@ def register(area: FeatureMap, picture: Picture, guess: Pose, level: int, tilt_s
         homography = cv2.findHomography(centres, centres + expected + RADIUS)[0]
         return 0.0 if homography is None else significance(view.cells, window, homography, evidence)
 
-    return Match(pose, anchor, covariance, evidence, standing, cell_m, math.sqrt(len(points)) * PATCH * cell_m)
+    return Match(pose, anchor, covariance, evidence, standing, view.grid, math.sqrt(len(points)) * PATCH * cell_m)

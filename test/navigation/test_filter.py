@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from geoloc_ros.geometry.attitude import rotation
+from geoloc_ros.geometry.grid import Grid
 from geoloc_ros.geometry.rectify import Pose
 from geoloc_ros.geometry.terrain import FLAT
 from geoloc_ros.navigation import noise
@@ -22,7 +23,7 @@ def match_from(position, attitude):
     """A perfect match."""
     axis = attitude[:, 2]
     anchor = position - axis * position[2] / axis[2]
-    return Match(Pose(position, attitude), anchor, np.eye(6) * 1e-6, 50.0, lambda: 15.0, 2.0, 100.0)
+    return Match(Pose(position, attitude), anchor, np.eye(6) * 1e-6, 50.0, lambda: 15.0, Grid(0, 0, 2, 50, 50), 100.0)
 
 
 def step_at(t_s, attitude, dt_s=0.1):
@@ -32,7 +33,7 @@ def step_at(t_s, attitude, dt_s=0.1):
 def track_at(position, attitude):
     step = step_at(0.0, attitude)
     first = Track(Filter(FLAT, step.attitude, 100, noise.MOUNT_RAD), 0.0, 20.0)
-    return first.moved_to(match_from(position, attitude), step, 15.0)
+    return first.moved_to(match_from(position, attitude), step, 15.0, 0.0)
 
 
 @given(seeds)
