@@ -1,19 +1,12 @@
 """Plays the built-in flight to the localizer. No bridge is started, so nothing can reach an autopilot."""
 
+import atexit
 import shutil
 import tempfile
 from pathlib import Path
 
 from ament_index_python.packages import get_package_prefix
-from launch.actions import (
-    DeclareLaunchArgument,
-    ExecuteProcess,
-    IncludeLaunchDescription,
-    OpaqueFunction,
-    RegisterEventHandler,
-    Shutdown,
-)
-from launch.event_handlers import OnShutdown
+from launch.actions import DeclareLaunchArgument, ExecuteProcess, IncludeLaunchDescription, OpaqueFunction, Shutdown
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch_ros.actions import Node, PushRosNamespace
 
@@ -24,6 +17,7 @@ NAMESPACE = "geoloc_demo"  # keeps the made-up IMU, and the made-up fix, away fr
 
 def demo(context):
     folder = Path(tempfile.mkdtemp(prefix="geoloc-demo-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)  # the processes write there until they end
     localize = PythonLaunchDescriptionSource(str(Path(__file__).with_name("localize.launch.py")))
     arguments = {"map": str(folder / "map"), "state_file": str(folder / "state.json"), "bridge": "false"}
 
@@ -43,7 +37,6 @@ def demo(context):
     duration = context.launch_configurations["duration"]
     command = [str(geoloc), "demo", "--no-replay", "-o", str(folder), "--duration", duration]
     return [
-        RegisterEventHandler(OnShutdown(on_shutdown=lambda *_: shutil.rmtree(folder, ignore_errors=True))),
         ExecuteProcess(cmd=command, output="screen", on_exit=play),
     ]
 

@@ -1,19 +1,12 @@
 """A world from `geoloc world`, PX4's simulator with a downward camera and no GPS, MAVROS, and our nodes."""
 
+import atexit
 import shutil
 import tempfile
 from pathlib import Path
 
 from ament_index_python.packages import get_package_share_directory
-from launch.actions import (
-    DeclareLaunchArgument,
-    ExecuteProcess,
-    IncludeLaunchDescription,
-    OpaqueFunction,
-    RegisterEventHandler,
-    Shutdown,
-)
-from launch.event_handlers import OnShutdown
+from launch.actions import DeclareLaunchArgument, ExecuteProcess, IncludeLaunchDescription, OpaqueFunction, Shutdown
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch_ros.actions import Node
 
@@ -29,6 +22,7 @@ def sitl(context):
     given = context.launch_configurations
     mavros = Path(get_package_share_directory("mavros")) / "launch"
     scratch = Path(tempfile.mkdtemp(prefix="geoloc-sitl-"))
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)  # the processes write there until they end
     setup = prepare(Path(given["px4"]), Path(given["world"]), scratch)
     gazebo = ["gz", "sim", "-r", *([] if given["gui"] == "true" else ["-s", "--headless-rendering"]), str(setup.world)]
     bridged = [
@@ -43,7 +37,6 @@ def sitl(context):
     }
     common = {"additional_env": setup.environment, "output": "screen", "on_exit": Shutdown()}
     return [
-        RegisterEventHandler(OnShutdown(on_shutdown=lambda *_: shutil.rmtree(scratch, ignore_errors=True))),
         ExecuteProcess(cmd=gazebo, **common),
         ExecuteProcess(cmd=setup.px4, **common),
         Node(package="ros_gz_bridge", executable="parameter_bridge", arguments=bridged, **common),
