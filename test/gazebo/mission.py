@@ -9,15 +9,15 @@ import numpy as np
 import typer
 from judge import Log, judge
 from link import NODES, Link
-from pilot import Pilot
-from vehicle import PointMass
+from pilot import DELAY_S, Pilot
+from vehicle import STEP_S, PointMass
 
 from geoloc_ros.cli.progress import stages
 from geoloc_ros.cli.running import run
 from geoloc_ros.errors import Refusal
 from geoloc_ros.flights.flight import Flight
 from geoloc_ros.flights.outputs import write_outputs
-from geoloc_ros.flights.replay import Result, preview
+from geoloc_ros.flights.replay import Result, preview, preview_stride
 from geoloc_ros.geometry.attitude import rotation
 from geoloc_ros.geometry.terrain import FLAT
 from geoloc_ros.maps.map import Map
@@ -37,7 +37,6 @@ WRONG_START = (-18.0, 24.0)  # 30 m
 DRIFT_NED, DRIFT_FROM_M, DRIFT_TO_M = np.array([1.5, -2.0, 0]), 1.0, 15.0
 KILL_AT = {"localizer": 0.3, "autopilot_bridge": 0.65}  # shares of the route
 DEAD_S = 4.0  # what a respawn takes on a small computer
-PREVIEW_EVERY = 10  # frames
 
 app = typer.Typer(add_completion=False)
 
@@ -73,9 +72,11 @@ def main(
     checks = judge(log, tour())
     notes = ["These are the HIL_GPS frames that the mission was flown on."]
     notes += [f"{'pass' if passed else 'FAIL'}: {line}" for passed, line in checks]
-    results = [step.result(log) for step in steps]
+    steps = steps[: -round(DELAY_S / STEP_S)]  # the bridge had yet to describe these
+    sent, stride = {round(gps.t_s, 2): gps for gps in log.frames if gps.valid}, preview_stride(len(steps))
+    results = [step.result(sent, shown=index % stride == 0) for index, step in enumerate(steps)]
     places = (FRAME.to_geodetic(*map(float, true_ned[:2])) for true_ned in log.true_ned)
-    truth = {result.name: place for result, place in zip(results, places, strict=True)}
+    truth = {result.name: place for result, place in zip(results, places, strict=False)}
     flight = Flight(out, CAMERA, [], lambda indices: iter(()), truth, notes)
     typer.echo(write_outputs(out, flight, results, Map.open(area)))
     raise typer.Exit(0 if all(passed for passed, _ in checks) else 1)
@@ -94,8 +95,7 @@ def fly(vehicle, link, log, kill_at, drift, seed, progress):
         for gps in link.exchange(t_s, image, attitudes, PAD_ALTITUDE_M + height_m, landed):
             pilot.hear(gps)
             log.frames.append(gps)
-        shown = preview(image) if len(log.times_s) % PREVIEW_EVERY == 0 else None
-        yield Step(t_s, height_m, attitudes[-1][1], link, (time.perf_counter() - began) * 1000, shown)
+        yield Step(t_s, height_m, attitudes[-1][1], link, (time.perf_counter() - began) * 1000, preview(image))
 
         drifting = drift and pilot.phase == "climb" and DRIFT_FROM_M < true_height_m < DRIFT_TO_M
         command = pilot.steer(t_s, rotation(*attitudes[-1][1]), height_m, landed, drifting)
@@ -118,14 +118,14 @@ def fly(vehicle, link, log, kill_at, drift, seed, progress):
 class Step:
     """One camera frame, for the report."""
 
-    def __init__(self, t_s, height_m, attitude, link, ms, shown):
-        self._t_s, self._height_m, self._attitude, self._ms, self._shown = t_s, height_m, attitude, ms, shown
+    def __init__(self, t_s, height_m, attitude, link, ms, jpeg):
+        self._t_s, self._height_m, self._attitude, self._ms, self._jpeg = t_s, height_m, attitude, ms, jpeg
         self._status = Status.FIX if link.status == Status.FIX else Status.COAST
         self._reason = next((reason for reason in Refusal if reason.value == link.cause), None)
 
-    def result(self, log):
+    def result(self, sent, shown):
         """With the frame that the bridge later sent about this instant."""
-        gps = next((gps for gps in log.frames if gps.valid and abs(gps.t_s - self._t_s) < 1e-3), None)
+        gps = sent.get(round(self._t_s, 2))
         estimate = Estimate(self._t_s, Status.LOST, None, self._reason)
         if gps:
             rays = CAMERA.outline[::4] @ rotation(*self._attitude).T
@@ -143,7 +143,7 @@ class Step:
                 footprint=np.column_stack(FRAME.to_geodetic(*corners.T[:2])),
             )
             estimate = Estimate(self._t_s, self._status, position, self._reason)
-        return Result(f"{self._t_s:.1f} s", estimate, self._ms, self._shown)
+        return Result(f"{self._t_s:.1f} s", estimate, self._ms, self._jpeg if shown else None)
 
 
 if __name__ == "__main__":
