@@ -29,6 +29,7 @@ _RETRIEVED = 60
 _FAN_DEG = 30  # headings that share one retrieval
 _TILT_SIGMA_RAD = 0.1
 _APART_HEIGHTS = 0.08
+_RIVAL_SHARE = 0.8
 _LEAST_EVIDENCE, _LEAST_SHARE = 4.0, 0.4  # for a place to be tried at the finest level; the share is of the best one's
 # The odds of a wrong place reaching a significance fall by one nat for each `_PER_NAT`. Sensors are usually within
 # their sigma, and the ceilings allow for the times when they are not.
@@ -64,6 +65,14 @@ class Expected:
     heading_known: bool
     held: bool = False  # the hint is where a track matches well: only a place that rivals it is of interest
 
+    def upheld(self, scored: list[tuple[float, Pose]]) -> bool:
+        """Whether the held place is the best by so much that no other is worth a closer look."""
+        if not self.held or self.hint is None or not scored:
+            return False
+        (score, pose), *others = sorted(scored, key=lambda each: -each[0])
+        ours = math.dist(pose.position[:2], self.hint) < 2 * _APART_HEIGHTS * self.height_m
+        return ours and all(other < _RIVAL_SHARE * score for other, _ in others)
+
     def surprise(self, match: Match, height_m: float) -> float:
         """What a match's heading and height cost it in significance: the more guesses, the luckier the best one."""
         heading = (yaw_between(self.ned_from_camera, match.pose.ned_from_body) / _HEADING_SIGMA_RAD) ** 2 / 2
@@ -97,10 +106,8 @@ class Acquisition:
                 candidates += self._matcher.candidates(picture, attitude, expected.height_m * scale, level, sectors)
                 yield _GUESS_COST + _SECTOR_COST * len(sectors)
         best = distinct(candidates, _APART_HEIGHTS * middle_m, sweep.places)
-        if expected.held and best and expected.hint is not None:
-            ours = [math.dist(each.pose.position[:2], expected.hint) < 2 * _APART_HEIGHTS * middle_m for each in best]
-            if ours[0] and all(each.score < 0.8 * best[0].score for each in best[1:]):
-                return []
+        if expected.upheld([(each.score, each.pose) for each in best]):
+            return []
         return (yield from self._verify(picture, best, level, expected))
 
     def _retrieve(
@@ -128,6 +135,8 @@ class Acquisition:
             if match is not None:
                 rough.append((match, finest))
             yield _REFINE_COST
+        if expected.upheld([(match.evidence, match.pose) for match, _ in rough]):
+            return []
         least = max(_LEAST_EVIDENCE, _LEAST_SHARE * max((match.evidence for match, _ in rough), default=0))
         findings: list[Finding] = []
         for first, finest in rough:

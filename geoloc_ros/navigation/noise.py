@@ -40,6 +40,7 @@ LANDMARK_DEPTH_HEIGHTS = 0.03  # flow follows roofs and trees as well as the gro
 SHIFT_HEIGHTS, SHIFT_SPAN_HEIGHTS = 0.008, 1.0  # leaning roofs, shadows and seams in the map
 # A hillside looks like a tilted camera, and so do tall buildings on one side of the view.
 SLOPE_RAD, SLOPE_ON_MODEL_RAD, SLOPE_SPAN_HEIGHTS = math.radians(4), math.radians(2), 1.5
+WARP_SHARE = 0.4  # where ground seems tilted the map is bent too, by this share of what such a tilt would do
 
 _MATCH_FLOOR = np.array([0.3, 0.3, 0.008, math.radians(1.5), math.radians(1.5), math.radians(0.3)])  # shift in cells
 _FAINT_EVIDENCE = 10.0  # nats, at which the floor is twice as high

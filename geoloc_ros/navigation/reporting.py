@@ -42,7 +42,7 @@ class Reporter:
         convergence = math.radians(self.frame.convergence_deg(lat, lon))
         true_from_plane = np.array([[1, -convergence], [convergence, 1]]) / math.hypot(1, convergence)
         extra_m2 = self.map_error_m**2 + (velocity_sigma * delay_s) ** 2
-        extra_m2 += (track.tilt_doubt_rad * estimator.above_ground_m) ** 2
+        extra_m2 += (track.tilt_doubt_rad**2 + track.warp_rad2 * noise.WARP_SHARE**2) * estimator.above_ground_m**2
         if mount_in_doubt:  # if the mount is turned, so is the tilt
             tilt = math.hypot(*estimator.carrier[:2, 2])
             extra_m2 += (estimator.above_ground_m * tilt * math.sin((track.heading_bias_rad or 0) / 2) * 2) ** 2

@@ -46,6 +46,7 @@ class Track:
         self.quarter_turns = 0  # matches in a row whose heading was a multiple of 90 degrees from the compass
         self._straight = 0  # matches whose heading was not
         self._tilt_sum, self._tilt_weight = np.zeros(2), 0.0
+        self.warp_rad2 = 0.0  # the mean square of the tilt that recent ground seems to have
         self.tilt_doubt_rad = 0.0  # by which the images contradict the tilt, beyond chance
         self._begin()
 
@@ -184,6 +185,8 @@ class Track:
         """Hills and buildings tilt each view their own way, but a bad mount tilts all of them the same way."""
         estimator = self.filter
         weight = novelty / (noise.SLOPE_RAD**2 + worst_sigma(innovation.covariance[3:5, 3:5]) ** 2)
+        seeming_rad = min(math.hypot(*estimator.x[SLOPE]), 2 * noise.SLOPE_RAD)
+        self.warp_rad2 += (seeming_rad**2 - self.warp_rad2) * novelty
         kept = _TILT_MEMORY**novelty
         self._tilt_sum, self._tilt_weight = self._tilt_sum * kept + tilt * weight, self._tilt_weight * kept + weight
         if self._tilt_weight == 0:
