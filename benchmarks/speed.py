@@ -47,7 +47,17 @@ def tracked() -> list[tuple]:
         f"A tracked frame, with {counts['matches'] / seconds:.1f} matches "
         f"and {counts['retrievals'] / seconds:.1f} retrievals a second"
     )
-    return [(work, "SIFT describing it", f"{np.mean(ours):.2f}", f"{np.mean(theirs):.1f}", f"{ratio:.1f}×", "15×", met(ratio >= 15))]
+    return [
+        (
+            work,
+            "SIFT describing it",
+            f"{np.mean(ours):.2f}",
+            f"{np.mean(theirs):.1f}",
+            f"{ratio:.1f}×",
+            "15×",
+            met(ratio >= 15),
+        )
+    ]
 
 
 if __name__ == "__main__":
