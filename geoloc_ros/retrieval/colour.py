@@ -24,10 +24,11 @@ class ColourTransfer(nn.Module):
         """(B, 3, H, W) from 0 to 255, its (B, 1, H, W) weights, and the target's (2, 3) means and deviations
         → the recoloured pictures, and their own (B, 2, 3) statistics before it."""
         lab = self.lab @ (self.lms @ rgb.flatten(2)).clamp(min=_BLACK).log()
-        weights = valid.flatten(2) / valid.sum((2, 3))[..., None].clamp(min=1)
-        mean = (lab * weights).sum(2, keepdim=True)
+        # Means, not sums: a count of pixels overflows TensorRT's half precision.
+        weights = valid.flatten(2) / valid.mean((2, 3))[..., None].clamp(min=1e-4)
+        mean = (lab * weights).mean(2, keepdim=True)
         centred = lab - mean
-        spread = (centred * centred * weights).sum(2, keepdim=True).sqrt()
+        spread = (centred * centred * weights).mean(2, keepdim=True).sqrt()
         gain = target[1, :, None] / torch.maximum(spread, target[1, :, None] / MAX_GAIN).clamp(min=1e-9)
         moved = self.from_lms @ (self.from_lab @ (centred * gain + target[0, :, None])).exp()
         return moved.clamp(0, 255).reshape(rgb.shape), torch.cat([mean, spread], 2).transpose(1, 2)

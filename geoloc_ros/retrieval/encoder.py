@@ -1,20 +1,18 @@
 """The encoder of views and tiles. Flight on a CPU runs its ONNX export and does not import this."""
 
 import copy
-import json
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
-from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.nn import functional
 
 from geoloc_ros.errors import InputError
 from geoloc_ros.retrieval.colour import ColourTransfer
 from geoloc_ros.retrieval.runtime import first_line
-from geoloc_ros.retrieval.spec import CHECKPOINT_FORMAT, EncoderSpec, read_checkpoint
+from geoloc_ros.retrieval.spec import CHECKPOINT_FORMAT, EncoderSpec, read_checkpoint, seal
 
 _HEAD_WIDTH = 256
 
@@ -139,9 +137,9 @@ class Encoder(nn.Module):
 
 
 def serialise(weights: dict[str, Tensor], recipe: dict[str, Any]) -> bytes:
-    """A checkpoint. Its notes are one entry, because safetensors writes several in any order."""
-    notes = json.dumps({"format": CHECKPOINT_FORMAT, "recipe": recipe})
-    return bytes(save({name: value.cpu().contiguous() for name, value in weights.items()}, {"geoloc": notes}))
+    """A checkpoint."""
+    arrays = {name: value.cpu().numpy() for name, value in weights.items()}
+    return seal(arrays, {"format": CHECKPOINT_FORMAT, "recipe": recipe})
 
 
 def _has_backbone(weights: dict[str, Tensor]) -> bool:
@@ -150,8 +148,8 @@ def _has_backbone(weights: dict[str, Tensor]) -> bool:
 
 def load_encoder(path: Path) -> Encoder:
     """A checkpoint's encoder, ready to use. Only a frozen backbone that is not in the file needs the network."""
-    spec, _ = read_checkpoint(path)
-    weights = load_file(path)
+    spec, _, arrays = read_checkpoint(path)
+    weights = {name: torch.from_numpy(array) for name, array in arrays.items()}
     encoder = Encoder(spec, download=spec.frozen and not _has_backbone(weights))
     encoder.set_weights(weights, path)
     return encoder.train(False)

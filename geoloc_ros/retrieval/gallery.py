@@ -79,30 +79,33 @@ def _encode_part(run: Runner, tiling: Tiling, read: Read, part: Grid, colour: Ar
     return file.getvalue()
 
 
+def _wanted(tiling: Tiling, mosaic: Array) -> Array:
+    """(N, 2) rows and columns of the tiles that have ground near their centre."""
+    seen, rim = tiling.tiles(mosaic.any(-1, keepdims=True)), (tiling.spec.grid - 1) // 4
+    return np.argwhere(seen[:, :, rim : -rim or None, rim : -rim or None].any((2, 3, 4)))
+
+
+def part_vectors(tiling: Tiling, mosaic: Array, every: int = 1) -> Array:
+    """A part's tiles, as the index takes them."""
+    tiles = tiling.tiles(mosaic)[tuple(_wanted(tiling, mosaic)[::every].T)]
+    return tiles.reshape(-1, tiling.spec.grid**2 * tiling.spec.dimensions).astype(np.float32)
+
+
 def _write_index(folder: Path, tiling: Tiling, parts: dict[Path, Grid]) -> int:
-    """Index the tiles that have ground near their centre, a part at a time. Returns the number of index files."""
-    spec, rim = tiling.spec, (tiling.spec.grid - 1) // 4
-
-    def wanted(mosaic: Array) -> Array:
-        seen = tiling.tiles(mosaic.any(-1, keepdims=True))
-        return np.argwhere(seen[:, :, rim : -rim or None, rim : -rim or None].any((2, 3, 4)))
-
-    def vectors(path: Path, every: int = 1) -> Array:
-        mosaic = np.load(path)
-        tiles = tiling.tiles(mosaic)[tuple(wanted(mosaic)[::every].T)]
-        return tiles.reshape(-1, spec.grid**2 * spec.dimensions).astype(np.float32)
+    """Index the tiles, a part at a time. Returns the number of index files."""
 
     def centres(path: Path) -> Array:
-        pixels = wanted(np.load(path))[:, ::-1] * tiling.spacing_px + tiling.first_tile_px - 0.5
+        pixels = _wanted(tiling, np.load(path))[:, ::-1] * tiling.spacing_px + tiling.first_tile_px - 0.5
         return parts[path].to_ground(pixels).astype(np.float32)
 
     places = np.concatenate([centres(path) for path in parts])
     np.save(folder / PLACES, places)
     every = max(len(places) // TRAINING_TILES, 1)
-    index = empty_index(np.concatenate([vectors(path, every) for path in parts]), len(places), spec.normalise)
+    sample = np.concatenate([part_vectors(tiling, np.load(path), every) for path in parts])
+    index = empty_index(sample, len(places), tiling.spec.normalise)
     files = 0
     for done, path in enumerate(parts, 1):
-        index.add(vectors(path))
+        index.add(part_vectors(tiling, np.load(path)))
         if index.ntotal >= _FILE_TILES or (index.ntotal and done == len(parts)):
             faiss.serialize_index(index).tofile(index_path(folder, files))
             index.reset()
@@ -125,7 +128,7 @@ def build_gallery(
     Under torchrun every rank makes this call, and the gallery is whole when rank 0 returns.
     """
     checkpoint = checkpoint or shipped_checkpoint()
-    spec, _ = read_checkpoint(checkpoint)
+    spec = read_checkpoint(checkpoint).spec
     tiling = Tiling(spec, height_m)
     parts = {folder / "parts" / f"{number}.npy": part for number, part in enumerate(_parts(tiling, grid))}
     if rank() >= len(parts):

@@ -16,10 +16,11 @@ _TILES_PER_PLACE = 9
 
 def distinct(places: Array, scores: Array, apart_m: float, count: int) -> tuple[Array, Array]:
     """Up to `count` of the (N, 2) places and their scores, best first, each far enough from all better ones."""
-    left, chosen = np.argsort(-scores, kind="stable"), list[int]()
-    while len(left) and len(chosen) < count:
-        chosen.append(left[0])
-        left = left[np.hypot(*(places[left] - places[left[0]]).T) >= apart_m]
+    north, east = np.ascontiguousarray(places.T)
+    left, chosen = scores.copy(), list[int]()
+    while len(chosen) < count and len(left) and left[best := int(left.argmax())] > -np.inf:
+        chosen.append(best)
+        left[(north - north[best]) ** 2 + (east - east[best]) ** 2 < apart_m**2] = -np.inf
     return places[chosen], scores[chosen]
 
 

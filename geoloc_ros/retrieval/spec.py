@@ -1,12 +1,17 @@
 """What an encoder is, and how its checkpoint says so. Nothing here needs torch."""
 
+import hashlib
 import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
 
+from geoloc_ros.arrays import Array
 from geoloc_ros.errors import InputError
 from geoloc_ros.resources import resource
 
@@ -49,15 +54,48 @@ def shipped_checkpoint() -> Path:
     return resource("models", "encoder.safetensors")
 
 
-def read_checkpoint(path: Path) -> tuple[EncoderSpec, dict[str, Any]]:
-    """A checkpoint's encoder, and the whole recipe that it carries."""
+def _digest(arrays: Mapping[str, Array], notes: dict[str, Any]) -> str:
+    total = hashlib.sha256(json.dumps(notes).encode())
+    for name in sorted(arrays):
+        total.update(f"{name} {arrays[name].dtype} {arrays[name].shape}".encode())
+        total.update(arrays[name].tobytes())
+    return total.hexdigest()
+
+
+def seal(arrays: Mapping[str, Array], notes: dict[str, Any]) -> bytes:
+    """A safetensors file with notes, and a checksum of both. They are one entry, as several come in any order."""
+    ordered = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    return bytes(save(ordered, {"geoloc": json.dumps(notes | {"sha256": _digest(ordered, notes)})}))
+
+
+def unseal(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
+    """The inverse of `seal`. Raises ValueError for any other file."""
+    try:
+        with safe_open(path, "numpy") as file:
+            notes = dict(json.loads((file.metadata() or {})["geoloc"]))
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if notes.pop("sha256") == _digest(arrays, notes):
+            return arrays, notes
+    except (SafetensorError, KeyError, TypeError, RecursionError) as error:
+        raise ValueError(error) from error
+    raise ValueError("its checksum differs")
+
+
+class Checkpoint(NamedTuple):
+    spec: EncoderSpec
+    recipe: dict[str, Any]
+    weights: dict[str, Array]
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
     if not path.is_file():
         raise InputError(f"{path} is not a file. Give a .safetensors checkpoint that geoloc-train wrote.")
     try:
-        with safe_open(path, "numpy") as file:
-            notes = json.loads((file.metadata() or {})["geoloc"])
+        weights, notes = unseal(path)
         if notes["format"] != CHECKPOINT_FORMAT:
             raise InputError(f"{path} is in format {notes['format']}, not {CHECKPOINT_FORMAT}. Train it again.")
-        return EncoderSpec.model_validate(notes["recipe"]["encoder"]), notes["recipe"]
-    except (SafetensorError, KeyError, TypeError, ValueError):
-        raise InputError(f"{path} is not an encoder's checkpoint. Give one that geoloc-train wrote.") from None
+        return Checkpoint(EncoderSpec.model_validate(notes["recipe"]["encoder"]), notes["recipe"], weights)
+    except (KeyError, TypeError, ValueError):
+        raise InputError(
+            f"{path} is cut short, altered, or not an encoder's checkpoint. Give a whole one that geoloc-train wrote."
+        ) from None

@@ -39,7 +39,7 @@ def deal(order: Array, classes: Array, size: int) -> Array:
     queue, batches = deque(order.tolist()), []
     for _ in range(len(order) // size):
         batch: dict[int, int] = {}
-        waiting = []
+        waiting: list[int] = []
         while len(batch) < size:
             if not queue:
                 queue.extend(order.tolist())

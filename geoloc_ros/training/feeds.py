@@ -69,7 +69,9 @@ class FeatureFeed(PictureFeed):
             for batch in PictureFeed.batches(self, list(in_batches(indices, _PASS_PAIRS)), 0):
                 towers = zip((self.encoder.drone, self.encoder.satellite), batch, strict=True)
                 sides = [PictureFeed.features(self, tower, *side) for tower, side in towers]
-                tokens = [torch.cat([part.reshape(len(part), -1, *s.shape[2:]) for part in (f, s)], 1) for f, s in sides]
+                tokens = [
+                    torch.cat([part.reshape(len(part), -1, *s.shape[2:]) for part in (f, s)], 1) for f, s in sides
+                ]
                 rows.append(torch.stack(tokens, 1).permute(0, 1, 3, 4, 2).half().cpu())
         file = io.BytesIO()
         np.save(file, torch.cat(rows).contiguous().numpy())

@@ -1,6 +1,5 @@
 """Labelled pictures in folders: University-1652 as it is distributed, or any pairs."""
 
-import io
 import zlib
 from collections import defaultdict
 from functools import partial
@@ -8,9 +7,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL.JpegImagePlugin import JpegImageFile
 
+from geoloc_ros.arrays import Array
 from geoloc_ros.errors import InputError
-from geoloc_ros.flights.images import UNREADABLE, open_header, read_image
+from geoloc_ros.flights.images import UNREADABLE, check_size, open_header, read_image
 from geoloc_ros.training.data import Dataset, Pairs, Picture, Pictures, Task
 from geoloc_ros.training.workers import Progress, prefetched
 
@@ -21,15 +22,20 @@ _CHECK_PX = 32
 _Classes = dict[str, list[Path]]
 
 
+def _read_jpeg(path: Path, side: int) -> Array:
+    """Straight to a half, a quarter or an eighth of its size, if that leaves `side` pixels."""
+    with JpegImageFile(path) as image:
+        image.draft("RGB", (side, side))
+        return np.asarray(image.convert("RGB"))
+
+
 def read_picture(path: Path, side: int) -> Picture:
     """The image, squeezed to a square."""
     try:
-        with open_header(io.BytesIO(path.read_bytes())) as image:
-            if image.format == "JPEG":  # it decodes straight to a half, a quarter or an eighth
-                image.draft("RGB", (side, side))
-                pixels = np.asarray(image.convert("RGB"))
-            else:
-                pixels = read_image(path)
+        with open_header(path) as header:  # only one thread at a time can be in here
+            check_size(path, *header.size)
+            is_jpeg = header.format == "JPEG"
+        pixels = _read_jpeg(path, side) if is_jpeg else read_image(path)
     except UNREADABLE:
         pixels = None
     if pixels is None:
@@ -46,7 +52,7 @@ def _classes(folder: Path) -> _Classes:
     """A class is a folder of images, or one image."""
     if not folder.is_dir():
         raise InputError(f"{folder} is missing. docs/training.md shows the layouts.")
-    classes = defaultdict(list)
+    classes: _Classes = defaultdict(list)
     for entry in _listed(folder):
         if entry.is_dir():
             classes[entry.name] += [path for path in _listed(entry) if path.suffix.lower() in _SUFFIXES]
@@ -104,7 +110,8 @@ def _split(drone: _Classes, satellite: _Classes) -> list[_Classes]:
 
 def open_folder(root: Path, side: int, progress: Progress, training: bool = True) -> Dataset:
     """For `training`, every image is decoded once now, so that a bad one cannot end a long run."""
-    test, train = root / "test", [{}, {}]  # type: Path, list[_Classes]
+    test = root / "test"
+    train: list[_Classes] = [{}, {}]
     if (root / "drone").is_dir():
         *train, drone, satellite = _split(*_sides(root))
     elif training:
@@ -125,4 +132,4 @@ def open_folder(root: Path, side: int, progress: Progress, training: bool = True
     numbers = {name: float(i) for i, name in enumerate(sorted(set().union(*tested)))} | {_IGNORED_CLASS: np.nan}
     sets = [_pictures(classes, numbers, side) for classes in tested]
     backward = sets[2:] or sets[::-1]
-    return Dataset(_pairs(*train, side), [Task("drone", *sets[:2]), Task("satellite", *backward)])  # type: ignore[call-arg]
+    return Dataset(_pairs(train[0], train[1], side), [Task("drone", *sets[:2]), Task("satellite", *backward)])

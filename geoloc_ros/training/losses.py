@@ -41,10 +41,7 @@ class Criterion(nn.Module):
         distance = -drone @ satellite.transpose(1, 2) if loss.distance == "cosine" else torch.cdist(drone, satellite)
         positive = distance.diagonal(dim1=1, dim2=2)[..., None]
         gap = positive - distance
-        if loss.name == "triplet":
-            terms = functional.relu(gap + loss.margin)
-        else:
-            terms = functional.softplus(loss.alpha * gap)
+        terms = functional.relu(gap + loss.margin) if loss.name == "triplet" else functional.softplus(loss.alpha * gap)
         if loss.name == "advanced_triplet":
             terms = torch.logaddexp(terms, loss.beta * positive)
         elif loss.name == "piecewise_triplet":  # CCA's prose, not its Eq. 7: the term starts once the pair is apart

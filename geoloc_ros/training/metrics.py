@@ -40,7 +40,7 @@ def recall(queries: Array, query_positions: Array, gallery: Array, gallery_posit
     known = ~np.isnan(query_positions[:, 0])
     queries, query_positions = queries[known], query_positions[known]
     offsets = 0 if cosine else (gallery * gallery).sum(1) / 2
-    step, ranks = max(_SCORES_AT_ONCE // len(gallery), 1), []
+    step, ranks = max(_SCORES_AT_ONCE // len(gallery), 1), list[Array]()
     for start in range(0, len(queries), step):
         scores = queries[start : start + step] @ gallery.T - offsets
         ranks += map(_ranks, scores, apart(query_positions[start : start + step], gallery_positions))

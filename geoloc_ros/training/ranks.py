@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from timm.layers import BatchNormAct2d
 from torch import Tensor, distributed, nn
 
 
@@ -18,7 +19,9 @@ def count() -> int:
 
 
 def device() -> torch.device:
-    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))) if torch.cuda.is_available() else torch.device("cpu")
+    return (
+        torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))) if torch.cuda.is_available() else torch.device("cpu")
+    )
 
 
 @contextmanager
@@ -90,11 +93,19 @@ class _JointBatchNorm(nn.BatchNorm2d):
         return (normal * self.weight[:, None, None] + self.bias[:, None, None]).to(image.dtype)
 
 
+class _JointBatchNormAct(_JointBatchNorm):
+    """The same for timm's layer that holds its activation too, as in EfficientNet."""
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.act(self.drop(super().forward(image)))
+
+
 def parallel(model: nn.Module) -> nn.Module:
     """The model, with its gradients and its batch statistics shared among the ranks."""
     if count() == 1:
         return model
+    joint = {nn.BatchNorm2d: _JointBatchNorm, BatchNormAct2d: _JointBatchNormAct}
     for module in model.modules():
-        if type(module) is nn.BatchNorm2d:
-            module.__class__ = _JointBatchNorm
-    return nn.parallel.DistributedDataParallel(model, broadcast_buffers=False, find_unused_parameters=True)
+        if type(module) in joint:
+            module.__class__ = joint[type(module)]
+    return nn.parallel.DistributedDataParallel(model, static_graph=True)  # which may leave weights unused

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from geoloc_ros.errors import InputError
 from geoloc_ros.resources import resource
-from geoloc_ros.retrieval.spec import EncoderSpec
+from geoloc_ros.retrieval.spec import EncoderSpec, read_checkpoint
 
 _MAX_BYTES = 65536
 _MAX_BASES = 8
@@ -43,8 +43,8 @@ class Views(_Section):
     """Only for views that are rendered from imagery."""
 
     height_m: float = Field(100, gt=0)
-    pairs: int = Field(2000, ge=8)
-    held_out: int = Field(400, ge=2)
+    pairs: int = Field(2000, ge=8, le=1_000_000)
+    held_out: int = Field(400, ge=2, le=100_000)
     heading_sigma_deg: float = Field(3, ge=0)
     scale_sigma: float = Field(0.06, ge=0, le=0.5)
 
@@ -75,8 +75,12 @@ class Recipe(_Section):
         return self
 
 
+def recipe_folder() -> Path:
+    return resource("config", "recipes")
+
+
 def recipe_names() -> list[str]:
-    return sorted(path.stem for path in resource("config", "recipes").glob("*.yaml"))
+    return sorted(path.stem for path in recipe_folder().glob("*.yaml"))
 
 
 def _merged(base: Any, changes: Any) -> Any:
@@ -85,24 +89,35 @@ def _merged(base: Any, changes: Any) -> Any:
     return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
 
 
+def _check_keys(node: yaml.Node | None, source: object) -> None:
+    """PyYAML keeps the last of two sections with one name, and drops the first in silence."""
+    seen = []
+    for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+        if key.value in seen:
+            raise InputError(f"{source} gives {key.value} twice. Join the two.")
+        seen.append(key.value)
+        _check_keys(value, source)
+
+
 def _parse(text: bytes | str, source: object) -> Any:
     try:
         if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
             raise InputError(f"{source} uses a YAML alias. Write the value out, or use base:.")
+        _check_keys(yaml.compose(text, yaml.SafeLoader), source)
         return yaml.safe_load(text)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from None
 
 
 def _fields(name: str, beside: Path, depth: int = 0) -> Any:
-    path = resource("config", "recipes", f"{name}.yaml") if name in recipe_names() else beside / name
+    path = recipe_folder() / f"{name}.yaml" if name in recipe_names() else beside / name
     if not path.is_file():
         raise InputError(f"There is no recipe {path}. Give a YAML file, or one of: {', '.join(recipe_names())}.")
     if depth > _MAX_BASES:
         raise InputError(f"{path} is its own base. Name another recipe in base:.")
     fields = _parse(path.read_bytes(), path) if path.stat().st_size <= _MAX_BYTES else None
     if not isinstance(fields, dict):
-        raise InputError(f"{path} is not a recipe. Start from a copy of one in {resource('config', 'recipes')}.")
+        raise InputError(f"{path} is not a recipe. Start from a copy of one in {recipe_folder()}.")
     base = fields.pop("base", None)
     return fields if base is None else _merged(_fields(str(base), path.parent, depth + 1), fields)
 
@@ -125,3 +140,21 @@ def load_recipe(name: str, overrides: Sequence[str] = (), defaults: dict[str, An
             for fault in error.errors()
         ]
         raise InputError(f"Recipe {name}: {'; '.join(faults)}. docs/training.md lists the fields.") from None
+
+
+def check_start(start: Path, spec: EncoderSpec) -> None:
+    """A run can go on from a checkpoint of the same model. It may thaw a frozen backbone, but not the reverse."""
+    theirs, ours = read_checkpoint(start).spec.model_dump(), spec.model_dump()
+    free = {"pretrained"} if spec.frozen else {"pretrained", "frozen"}
+    changes = [f"encoder.{name}={theirs[name]}" for name in ours if name not in free and ours[name] != theirs[name]]
+    if changes:
+        raise InputError(f"{start} is of another model, with {', '.join(changes)}. Set the recipe to that.")
+
+
+def adapting_recipe(start: Path, deep: bool, overrides: Sequence[str]) -> Recipe:
+    """To tune the checkpoint `start`. One whose backbone was trained has no separate head, so it is tuned whole."""
+    spec, carried, _ = read_checkpoint(start)
+    defaults = {"encoder": spec.model_dump(), "loss": carried.get("loss", {"name": "symmetric_dcl"})}
+    recipe = load_recipe("adapt" if spec.frozen and not deep else "adapt-deep", overrides, defaults)
+    check_start(start, recipe.encoder)
+    return recipe

@@ -41,7 +41,7 @@ def _footprint(side: int, rng: np.random.Generator) -> Array:
     return cv2.fillConvexPoly(np.zeros((side, side), np.uint8), outline, 1) > 0
 
 
-def _view(patch: Picture, side: int, views: Views, rng: np.random.Generator) -> Picture:
+def drone_view(patch: Picture, side: int, views: Views, rng: np.random.Generator) -> Picture:
     """The middle of a patch as a drone's rectified frame shows it."""
     steps = np.arange(side) - (side - 1) / 2
     error = np.exp(rng.normal(0, views.scale_sigma) + 1j * np.radians(rng.normal(0, views.heading_sigma_deg)))
@@ -76,12 +76,12 @@ def _pairs(scenes: Sequence[Scene], first_scene: int, count: int, side: int, vie
         scene = scenes[number]
         width_m = float(np.exp(rng.uniform(*np.log(scene.view_m))))
         centre = rng.choice(scene.centres) + rng.uniform(-1, 1, 2) * _OFFSET * width_m
-        grids.append(Grid.around(*centre, width_m / side, side + 2 * margin, side + 2 * margin))
+        grids.append(Grid.around(centre[0], centre[1], width_m / side, side + 2 * margin, side + 2 * margin))
         positions.append((first_scene + number, *(centre / scene.view_m[1])))
 
     def pair(index: int, rng: np.random.Generator) -> tuple[Picture, Picture]:
         flown, mapped = _two_dates(scenes[numbers[index]], grids[index], rng)
-        return _view(flown, side, views, rng), Picture(*(part[margin:-margin, margin:-margin] for part in mapped))
+        return drone_view(flown, side, views, rng), Picture(*(part[margin:-margin, margin:-margin] for part in mapped))
 
     return Pairs(np.array(positions, np.float32), pair)
 

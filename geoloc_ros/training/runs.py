@@ -10,10 +10,8 @@ import numpy as np
 import torch
 from torch.utils.tensorboard import SummaryWriter
 
-from geoloc_ros.errors import InputError
 from geoloc_ros.jobs import write_whole
 from geoloc_ros.retrieval.encoder import Encoder, load_encoder, serialise
-from geoloc_ros.retrieval.spec import EncoderSpec, read_checkpoint
 from geoloc_ros.training import ranks
 from geoloc_ros.training.data import Dataset, Pairs
 from geoloc_ros.training.describe import stacked
@@ -26,15 +24,6 @@ from geoloc_ros.training.workers import Progress, prefetched
 
 CHECKPOINT, _WORK = "encoder.safetensors", "work"
 _COLOUR_SAMPLES = 64
-
-
-def check_start(start: Path, spec: EncoderSpec) -> None:
-    """A run can go on from a checkpoint of the same model. It may thaw a frozen backbone, but not the reverse."""
-    theirs, ours = read_checkpoint(start)[0].model_dump(), spec.model_dump()
-    free = {"pretrained"} if spec.frozen else {"pretrained", "frozen"}
-    changes = [f"encoder.{name}={theirs[name]}" for name in ours if name not in free and ours[name] != theirs[name]]
-    if changes:
-        raise InputError(f"{start} is of another model, with {', '.join(changes)}. Set the recipe to that.")
 
 
 def _colour_target(encoder: Encoder, pairs: Pairs) -> torch.Tensor:
@@ -66,7 +55,6 @@ def _fit(encoder: Encoder, recipe: Recipe, pairs: Pairs, folder: Path, progress:
         writers: list[SummaryWriter] = []
 
         def report(loss: float) -> None:
-            progress(f"Training in batches of {trainer.batch}", trainer.step, trainer.steps)
             if ranks.rank() == 0:
                 if not writers:  # only now is it known from which step a killed run's log is out of date
                     writers.append(stack.enter_context(SummaryWriter(str(folder / "log"), purge_step=trainer.step)))
@@ -74,6 +62,7 @@ def _fit(encoder: Encoder, recipe: Recipe, pairs: Pairs, folder: Path, progress:
                 rate = trainer.optimiser.param_groups[0]["lr"]
                 for name, value in {"loss": loss, "temperature": temperature, "learning_rate": rate}.items():
                     writers[0].add_scalar(f"training/{name}", value, trainer.step)
+            progress(f"Training in batches of {trainer.batch}", trainer.step, trainer.steps)
 
         trainer.fit(folder / _WORK / "state.safetensors", report)
 

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import Tensor
 
 from geoloc_ros.errors import InputError
 from geoloc_ros.jobs import write_whole
+from geoloc_ros.retrieval.spec import seal, unseal
 from geoloc_ros.training import ranks
 from geoloc_ros.training.data import Pairs
 from geoloc_ros.training.recipe import Recipe
@@ -55,15 +54,17 @@ def restore_optimiser(optimiser: torch.optim.Optimizer, tensors: dict[str, Tenso
 
 def save_state(path: Path, state: State) -> None:
     tensors = {f"{part}/{name}": value for part, values in state.items() for name, value in values.items()}
-    write_whole(path, save({name: value.detach().cpu().contiguous() for name, value in tensors.items()}))
+    write_whole(
+        path, seal({name: value.detach().cpu().numpy() for name, value in tensors.items()}, {"format": _FORMAT})
+    )
 
 
 def load_state(path: Path) -> State:
     state: State = defaultdict(dict)
     try:
-        for key, value in load_file(path).items():
+        for key, value in unseal(path)[0].items():
             part, name = key.split("/")
-            state[part][name] = value.clone()
-    except (SafetensorError, ValueError):
+            state[part][name] = torch.tensor(value)
+    except ValueError:
         raise InputError(f"{path} is damaged. Remove it to train from the start.") from None
     return state
