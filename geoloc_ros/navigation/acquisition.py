@@ -25,7 +25,7 @@ from geoloc_ros.registration.significance import colour_agreement
 from geoloc_ros.registration.view import cell_grid
 
 _GUESS_COST, _SECTOR_COST, _RETRIEVAL_COST, _REFINE_COST, _FINE_COST = 1.0, 0.15, 12.0, 3.0, 12.0
-_RETRIEVED = 60
+_RETRIEVED_PER_SECTOR = 3
 _FAN_DEG = 30  # headings that share one retrieval
 _TILT_SIGMA_RAD = 0.1
 _APART_HEIGHTS = 0.08
@@ -46,11 +46,13 @@ class Sweep:
     scales: tuple[float, ...]
     sectors: int  # at most
     places: int  # that are registered
+    skipped: int = 0  # sectors that retrieval ranks higher, and another sweep has tried
 
 
 _CIRCLE = tuple(range(-12, 348, 6))
 SECOND_OPINION = Sweep((0,), (1.0,), 2, 2)
 NEAR = Sweep((0, -5, 5), (1.0, 0.91, 1.1), 64, 8)
+FURTHER = tuple(Sweep((-2, 2), (0.96, 1.04), 120, 4, skipped) for skipped in (64, 184, 304))  # on a large map
 HEIGHTS = Sweep((-3, 3), (0.62, 0.68, 0.75, 0.83, 1.21, 1.33, 1.46, 1.6), 32, 4)
 ROUND = tuple(Sweep(_CIRCLE, (scale,), 24, 4) for scale in (1.0, 1.1, 0.91, 1.21, 0.83, 1.33, 0.75))
 
@@ -95,11 +97,12 @@ class Acquisition:
         rows, columns = correlation.sector_count(self._area, level)
         candidates: list[Candidate] = []
         for fan, turns in itertools.groupby(sweep.turns_deg, lambda turn: round(turn / _FAN_DEG)):
-            if rows * columns <= sweep.sectors:
-                sectors = list(itertools.product(range(rows), range(columns)))
+            if rows * columns <= (sweep.skipped or sweep.sectors):
+                sectors = list(itertools.product(range(rows), range(columns)))[sweep.skipped :]
             else:
                 attitude = rotation(fan * _FAN_DEG, 0, 0) @ expected.ned_from_camera
-                sectors = self._retrieve(picture, attitude, middle_m, level, expected)[: sweep.sectors]
+                places = self._retrieve(picture, attitude, middle_m, level, expected, sweep.skipped + sweep.sectors)
+                sectors = correlation.sectors_at(self._area, level, places)[sweep.skipped :][: sweep.sectors]
                 yield _RETRIEVAL_COST
             for turn, scale in itertools.product(turns, sweep.scales if sectors else ()):
                 attitude = rotation(turn, 0, 0) @ expected.ned_from_camera
@@ -111,20 +114,20 @@ class Acquisition:
         return (yield from self._verify(picture, best, level, expected))
 
     def _retrieve(
-        self, picture: Picture, ned_from_camera: Array, height_m: float, level: int, expected: Expected
-    ) -> list[tuple[int, int]]:
-        """Sectors in the order of their likeness to the picture, after those at the hint."""
+        self, picture: Picture, ned_from_camera: Array, height_m: float, level: int, expected: Expected, sectors: int
+    ) -> Array:
+        """(N, 2) places for about this many sectors, in the order of their likeness, after those at the hint."""
         retriever = self._retriever
         outline = footprint(picture.camera, ned_from_camera) * height_m
         middle = (outline.min(0) + outline.max(0)) / 2
         grid = Grid.around(*middle, retriever.view_gsd_m, retriever.view_px, retriever.view_px)
         view = rectify(picture, Pose(np.array([0, 0, -height_m]), ned_from_camera), FLAT, grid, colour=True)
-        places = retriever.locate(*view, _RETRIEVED)[0]
+        places = retriever.locate(*view, sectors * _RETRIEVED_PER_SECTOR)[0]
         if expected.hint is not None:
             reach_m = 0 if expected.held else correlation.SECTOR * cell_grid(self._area, level).gsd_m / 2
             around = np.array([(0, 0), (-1, -1), (-1, 1), (1, -1), (1, 1)]) * reach_m
             places = np.concatenate([expected.hint + middle + around, places])
-        return correlation.sectors_at(self._area, level, places)
+        return places
 
     def _verify(self, picture: Picture, candidates: list[Candidate], level: int, expected: Expected) -> Work:
         rough = []

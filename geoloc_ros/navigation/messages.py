@@ -47,6 +47,7 @@ class Position:
     sigma_velocity: float | None  # m/s along the worst horizontal axis
     # (4, 2) as (lat, lon): the image's corners on the ground, clockwise from the top left. None if one is in the sky.
     footprint: Array | None
+    above_ground_m: float
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,7 @@ class Reporter:
             (north_m_s, east_m_s, float(x[VELOCITY][2])) if moving else None,
             velocity_sigma if moving else None,
             places[1:] if corners[:, 2].min() > _MIN_DESCENT else None,
+            estimator.above_ground_m,
         )
 
     def _unlearned(self, axis_ned: Array) -> Array:

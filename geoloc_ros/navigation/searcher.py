@@ -6,7 +6,17 @@ from dataclasses import dataclass, field
 
 from geoloc_ros.arrays import Array
 from geoloc_ros.geometry.rectify import Picture
-from geoloc_ros.navigation.acquisition import HEIGHTS, NEAR, ROUND, SECOND_OPINION, Acquisition, Expected, Sweep, Work
+from geoloc_ros.navigation.acquisition import (
+    FURTHER,
+    HEIGHTS,
+    NEAR,
+    ROUND,
+    SECOND_OPINION,
+    Acquisition,
+    Expected,
+    Sweep,
+    Work,
+)
 from geoloc_ros.navigation.filter import YAW
 from geoloc_ros.navigation.integrity import REPORTED, Tracks
 from geoloc_ros.navigation.odometry import Step
@@ -33,7 +43,7 @@ class Searcher:
     def __init__(self, acquisition: Acquisition, live: bool) -> None:
         self._acquisition, self._live = acquisition, live
         self._search: _Search | None = None
-        self._wider = itertools.cycle((ROUND[0], HEIGHTS, *ROUND[1:]))
+        self._wider = itertools.cycle((ROUND[0], HEIGHTS, FURTHER[0], *ROUND[1:]))
         self._began_s, self._credit, self._near_next = -math.inf, 0.0, True
 
     def step(self, step: Step, picture: Picture | None, tracks: Tracks, hint: Array | None) -> bool:
@@ -70,7 +80,8 @@ class Searcher:
             return NEAR
         blind = not _heading_known(step, tracks.belief)
         if alone:
-            return next((sweep for sweep in (*(() if blind else (NEAR, HEIGHTS)), *ROUND) if sweep not in tried), None)
+            sweeps = ROUND if blind else (NEAR, *FURTHER, HEIGHTS, *ROUND)
+            return next((sweep for sweep in sweeps if sweep not in tried), None)
         self._near_next = not self._near_next
         if not self._near_next and not blind and NEAR not in tried:
             return NEAR
