@@ -73,12 +73,14 @@ def _refined(ground: Ground, tile: Tile, pad: Array) -> Iterator[Tile]:
 
 def _mesh(ground: Ground, level: int, window: Window, origin: LocalFrame, elevation_m: float) -> str:
     """Wavefront OBJ, with x east, y north and z up from the origin."""
-    cells = _CELLS if ground.terrain.known else 1
-    steps = np.linspace(0, _TILE_PX, cells + 1)
+    # On terrain a skirt hangs from the edges, or the sky would show where a finer tile meets a coarser.
+    steps = np.r_[-1, np.linspace(0, _TILE_PX, _CELLS + 1), _TILE_PX + 1] if ground.terrain.known else [0, _TILE_PX]
+    cells, grid = len(steps) - 1, ground.level_grid(level)
     pixels = np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2)
-    places = ground.level_grid(level).window(*window).to_ground(pixels - 0.5)
+    places = grid.window(*window).to_ground(pixels - 0.5)
     north, east = origin.to_local(*ground.frame.to_geodetic(*places.T))
     up = (ground.terrain.elevation(places) - elevation_m) * np.clip(np.hypot(north, east) / _LEVEL_M - 1, 0, 1)
+    up -= ((pixels < 0) | (pixels > _TILE_PX)).any(1) * grid.gsd_m * _TILE_PX / _CELLS
     lines = [f"v {x:.4f} {y:.4f} {z:.4f}" for x, y, z in zip(east, north, up, strict=True)]
     lines += [f"vt {u:.6f} {1 - v:.6f}" for u, v in (pixels + _APRON_PX) / (_TILE_PX + 2 * _APRON_PX)]
     lines.append("vn 0 0 1")  # the imagery has the sun's shading in it already

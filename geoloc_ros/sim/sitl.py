@@ -15,6 +15,8 @@ WORLD_FILE = "world.sdf"
 _MODEL = "x500_mono_cam_down"
 _AIRFRAME = "4001"  # the plain x500: the camera model's own airframe also turns on optical flow
 _NO_GPS = {"SENS_EN_GPSSIM": "0", "SIM_GZ_EN_GPS": "0"}  # up to 1.15, and from 1.17
+# The stock camera stands nearer to the ground than it can see, and with no noise it looks frozen at rest.
+_LENS = "<clip><near>0.03</near><far>3000</far></clip><noise><type>gaussian</type><stddev>0.02</stddev></noise>"
 
 
 @dataclass(frozen=True)
@@ -42,10 +44,14 @@ def prepare(px4: Path, world: Path, scratch: Path) -> Sitl:
     if origin is None:
         raise InputError(f"{world} is not a world of ours. Make one with geoloc world, and give it as world:=.")
 
-    # 1.16 has no parameter that turns its GPS off, so the airframe that Gazebo finds first has no receiver at all.
-    airframe = shutil.copytree(models / "x500_base", scratch / "models/x500_base") / "model.sdf"
-    airframe.write_text(re.sub(r"<sensor [^>]*type=.navsat.*?</sensor>", "", airframe.read_text(), flags=re.DOTALL))
-    sensor = re.findall(r"<sensor name=.(\w+). type=.camera", (models / "mono_cam/model.sdf").read_text())[0]
+    def override(model: str, pattern: str, replacement: str) -> str:
+        """Change a copy of the model, which Gazebo finds first."""
+        file = shutil.copytree(models / model, scratch / "models" / model) / "model.sdf"
+        file.write_text(text := re.sub(pattern, replacement, file.read_text(), flags=re.DOTALL))
+        return text
+
+    override("x500_base", r"<sensor [^>]*type=.navsat.*?</sensor>", "")  # 1.16 has no parameter that turns its GPS off
+    sensor = re.findall(r"<sensor name=.(\w+). type=.camera", override("mono_cam", "<clip>.*?</clip>", _LENS))[0]
     rows = (line.split() for line in resource("config/autopilot/px4.params").read_text().splitlines())
     parameters = {row[2]: row[3] for row in rows if row and not row[0].startswith("#")} | _NO_GPS
     return Sitl(

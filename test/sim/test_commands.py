@@ -155,6 +155,9 @@ def test_a_world_puts_the_mark_due_east_of_its_origin_and_up_the_slope(world):
         texture = cv2.imread(str(folder / visual.findtext(".//albedo_map")))[..., ::-1]
         lines = [line.split() for line in (folder / visual.findtext(".//uri")).read_text().splitlines()]
         corners, uv = (np.array([line[1:] for line in lines if line[0] == kind], float) for kind in ("v", "vt"))
+        heights = corners[:, 2].reshape(19, 19)
+        assert (heights[0, 1:-1] < heights[1, 1:-1] - 1).all()  # its skirt
+        corners, uv = (points.reshape(19, 19, -1)[1:-1, 1:-1].reshape(17 * 17, -1) for points in (corners, uv))
         area += np.linalg.norm(corners[16, :2] - corners[0, :2]) ** 2
         if (texture[..., 0] > 200).sum() > 100:
             u, v = (red_centre(texture) + 0.5) / len(texture)
@@ -177,7 +180,7 @@ def test_sitl_starts_at_the_worlds_origin_with_our_parameters_and_no_receiver(wo
         "build/px4_sitl_default/bin/px4": "",
         "Tools/simulation/gz/models/x500_mono_cam_down/model.sdf": "",
         "Tools/simulation/gz/models/x500_base/model.sdf": airframe,
-        "Tools/simulation/gz/models/mono_cam/model.sdf": '<sensor name="imager" type="camera">',
+        "Tools/simulation/gz/models/mono_cam/model.sdf": '<sensor name="imager" type="camera"><clip>\n</clip>',
     }
     for name, text in files.items():
         (px4 / name).parent.mkdir(parents=True)
@@ -187,6 +190,7 @@ def test_sitl_starts_at_the_worlds_origin_with_our_parameters_and_no_receiver(wo
     setup = prepare(px4, world[0], tmp_path)
     found_first = setup.environment["GZ_SIM_RESOURCE_PATH"].split(":")[0]
     assert (tmp_path / found_first / "x500_base/model.sdf").read_text() == '<sensor name="a" type="imu"></sensor>'
+    assert "<near>0.03</near>" in (tmp_path / found_first / "mono_cam/model.sdf").read_text()
     assert (px4 / "Tools/simulation/gz/models/x500_base/model.sdf").read_text() == airframe
     assert tuple(map(float, setup.start.split(","))) == pytest.approx(world[1], abs=1e-8)
     assert setup.camera == "/world/geoloc/model/x500_mono_cam_down_0/link/camera_link/sensor/imager"
