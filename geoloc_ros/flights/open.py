@@ -19,7 +19,7 @@ def open_flight(path: Path, options: FlightOptions | None = None, near: LatLon |
 
     `near`, such as the map's centre, only tells latitude from longitude in a subtitle log that does not say.
     """
-    flight = _open(path, options or FlightOptions(), near)
+    flight = _open(Path(path), options or FlightOptions(), near)
     _check_images(flight)
     return flight
 

@@ -222,8 +222,7 @@ class Filter:
 
     def of_match(self, match: Match) -> Innovation:
         """Its six rows are the corrections of `registration.pose`."""
-        arm = match.anchor - match.pose.position
-        range_m = math.hypot(*arm)
+        arm, range_m = match.anchor - match.pose.position, match.range_m
         hit, jacobian = self._sight(arm @ match.pose.ned_from_body / range_m, match.anchor[2] + self.x[TAKEOFF])
         jacobian[:, TAKEOFF], jacobian[:, LANDMARK_DOWN] = jacobian[:, LANDMARK_DOWN], 0
         jacobian[:2, SHIFT] = jacobian[3:5, SLOPE] = np.eye(2)

@@ -7,7 +7,7 @@ from geoloc_ros.errors import Refusal
 from geoloc_ros.geometry.rectify import Picture
 from geoloc_ros.navigation.filter import DRIFT, MOUNT, SLOPE, worst_sigma
 from geoloc_ros.navigation.health import is_blurred
-from geoloc_ros.navigation.integrity import REPORTED, Tracks, rivalled
+from geoloc_ros.navigation.integrity import REPORTED, Tracks
 from geoloc_ros.navigation.odometry import Step
 from geoloc_ros.navigation.track import Track
 from geoloc_ros.registration.patches import RADIUS
@@ -51,6 +51,6 @@ class Follower:
                     return Refusal.BLURRED_FRAME if is_blurred(picture) else Refusal.NO_MATCH
         if match is None:
             return Refusal.OFF_MAP
-        if track.suspect and chance >= REPORTED and rivalled(track.latest, chance):
+        if track.suspect and chance >= REPORTED:  # it may have slipped onto a look-alike
             return Refusal.AMBIGUOUS
         return match if track.accept(match, step) else Refusal.DISAGREES

@@ -14,11 +14,12 @@ from geoloc_ros.registration.pose import Match
 
 PLAUSIBLE = 6.0  # worth following
 REPORTED = 8.4  # a position, with no velocity
-CONFIRMED = 9.6  # with `_LINKS` matches joined by odometry: fit to fly on
+CONFIRMED = 11.5  # with `_LINKS` matches joined by odometry: fit to fly on
 _LINKS = 3
 _LEAD = 2.6  # by which a place must beat the next
 _TWIN_RATIO = 0.75  # a second place that scores this share of the first is the same ground to look at
 _LEAST_CHANCE = 5.5
+_PLAIN_SURPRISE = 0.5  # of a heading and a height that a narrow search would have found
 _CHANCE_MEMORY_S = 30.0
 _PATIENCE = 3  # attempts in a row
 _MAX_RIVALS = 4
@@ -107,6 +108,8 @@ class Tracks:
             for rival in self.rivals
             if max(rival.misses, rival.losses) < _PATIENCE and rival.support >= _LEAST_CHANCE - 1
         ]
+        if leader and leader.misses and not leader.proven and leader.support < PLAUSIBLE:
+            self.leader = leader = None  # a look-alike ends like this, so it is not coasted on
         best = self._best_rival()
         if best and best.support >= CONFIRMED and best.links >= _LINKS and (not leader or best.wins >= _PATIENCE - 1):
             self.lead_with(best)
@@ -116,12 +119,19 @@ class Tracks:
         others = (other.support for other in self.rivals if other is not track)
         return track.support >= REPORTED and not rivalled(track.support, max([self.chance, *others]))
 
-    def trusted(self, agreement_m: float) -> Track | None:
-        """The track to report. A rival that is winning silences the leader, unless it is within `agreement_m`."""
-        leader, best = self.leader, self._best_rival()
+    def trusted(self, agreement_m: float, alone: bool) -> Track | None:
+        """The track to report. A rival that is winning silences the leader, unless it is within `agreement_m`.
+
+        A frame that is `alone` has no neighbours to wait for.
+        """
+        leader = self.leader
         if leader and not leader.suspect:
+            best = self._best_rival()
             winning = best and not best.losses and (best.wins or leader.misses)
             return None if best and winning and math.dist(best.place, leader.place) > agreement_m else leader
+        best = next(filter(self.clear, self.rivals), None)
+        if best and not alone and best.surprise > _PLAIN_SURPRISE and best.support < CONFIRMED:
+            return None  # a wide search goes on for as long as it fails, and in time it is lucky
         self.belief = best or self.belief
         return best
 
@@ -129,9 +139,10 @@ class Tracks:
         return next((rival for rival in self.rivals if not rival.misses and self.clear(rival)), None)
 
     def _note_runner_up(self, tracks: list[Track]) -> None:
-        """Of two places, at least one is wrong."""
-        scores = sorted(track.latest - track.surprise for track in tracks)
-        self.chance = max([self.chance, *scores[-2:-1]])
+        """Of two places, at least one is wrong. A twin counts in full only until it is measured again."""
+        if len(tracks) > 1:
+            runner_up = sorted(track.latest - track.surprise for track in tracks)[-2]
+            self.chance = max(min(self.chance, CONFIRMED), runner_up)
 
 
 def _same_place(one: Track, other: Track) -> bool:

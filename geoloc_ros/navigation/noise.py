@@ -54,7 +54,7 @@ def drift(tilt_known: bool) -> tuple[float, float]:
 
 def of_match(match: Match) -> Array:
     """(6, 6): what the patches leave open, and what they cannot show."""
-    narrow = max(math.dist(match.anchor, match.pose.position) / match.span_m, 1) ** 2  # a strip fixes no scale or angle
+    narrow = max(match.range_m / match.span_m, 1) ** 2  # a strip fixes no scale or angle
     faint = 1 + _FAINT_EVIDENCE / max(match.evidence, 1)
     floor = _MATCH_FLOOR * (match.grid.gsd_m, match.grid.gsd_m, *[narrow * faint] * 4)
     return np.asarray(match.covariance * _MATCH_INFLATION + np.diag(floor**2))

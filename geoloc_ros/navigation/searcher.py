@@ -26,7 +26,6 @@ _OPINION_S = 2.0  # between second opinions while a track matches
 _COASTING_S = 1.0  # between searches while it does not
 _COST_PER_S = 400.0
 _LIVE_COST = 20.0  # for one frame, so that the next is not kept waiting
-_STILL_S = 2.5  # a frame this long after the last must be placed by itself
 _MAX_STEPS = 300  # that a search may lag by
 _HEADING_KNOWN_RAD = math.radians(15)
 
@@ -52,7 +51,7 @@ class Searcher:
             self._search.since.append(step)
             if step.broken or len(self._search.since) > _MAX_STEPS:
                 self._search = None
-        alone = step.dt_s >= _STILL_S and not self._live
+        alone = step.alone and not self._live
         allowance = math.inf if alone else min(_COST_PER_S * step.dt_s, _LIVE_COST if self._live else math.inf)
         self._credit = min(self._credit, 0) + allowance
         tried: list[Sweep] = []
@@ -93,7 +92,7 @@ class Searcher:
         estimator = belief.filter
         # Ground that rose toward the last place may not have risen here.
         height_m = estimator.above_ground_m if tracks.leader else max(estimator.above_ground_m, -estimator.x[2] / 2)
-        hint = belief.place.copy() if tracks.leader or belief.anchor is not None else hint
+        hint = belief.place.copy() if tracks.leader or belief.seen else hint
         expected = Expected(
             estimator.ned_from_camera, height_m, hint, _heading_known(step, belief), sweep is SECOND_OPINION
         )
@@ -119,5 +118,5 @@ class Searcher:
 
 
 def _heading_known(step: Step, belief: Track) -> bool:
-    learned = belief.anchor is not None and belief.filter.p[YAW, YAW] <= _HEADING_KNOWN_RAD**2
+    learned = belief.seen is not None and belief.filter.p[YAW, YAW] <= _HEADING_KNOWN_RAD**2
     return learned or step.compass_slip_rad is not None

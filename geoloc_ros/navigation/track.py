@@ -10,7 +10,6 @@ from geoloc_ros.geometry.attitude import wrap
 from geoloc_ros.navigation import noise
 from geoloc_ros.navigation.filter import (
     ACCELERATION,
-    DOWN,
     MOUNT,
     PLACE,
     SLOPE,
@@ -41,8 +40,7 @@ class Track:
     def __init__(self, estimator: Filter, reach: float, lowest_m: float) -> None:
         """The view's middle is `reach` heights to one side, and below `lowest_m` the map is of no use."""
         self.filter, self._reach, self._lowest_m = estimator, reach, lowest_m
-        self.anchor: Array | None = None  # (north, east) of the last match
-        self._matched_height_m = 0.0  # above take-off, at the last match
+        self.seen: Match | None = None  # the last match, even if it was made before the track was moved
         self.quarter_turns = 0  # matches in a row whose heading was a multiple of 90 degrees from the compass
         self._straight = 0  # matches whose heading was not
         self._tilt_sum, self._tilt_weight = np.zeros(2), 0.0
@@ -53,6 +51,9 @@ class Track:
     def _begin(self) -> None:
         self.support = 0.0  # on the scale of `registration.significance`, gathered over new ground
         self.latest = 0.0  # the significance of the last attempt, where that was measured
+        self._weighed: Match | None = None
+        self._first_ground, self._first_score = 1.0, 0.0  # the share still in view of the ground that it was found on
+        self.proven = False  # its support has been full, or it was given
         self.surprise = 0.0  # what its heading and height cost it when it was found
         self.links = 0  # matches joined by unbroken odometry
         self.misses = self.wins = self.losses = 0  # each counts attempts in a row
@@ -85,18 +86,20 @@ class Track:
         lens_m = float(estimator.terrain.elevation(place)) + noise.LENS_HEIGHT_M
         estimator.forget(TAKEOFF, noise.BAROMETER_M, estimator.x[TAKEOFF] + lens_m - estimator.altitude_m)
         track.stop()
+        track.proven = True
         return track
 
     def moved_to(self, match: Match, step: Step, significance: float, surprise: float) -> "Track":
         """A new track where `match` says, which keeps what this one has learned of the sensors."""
         track = self.copy()
         track._begin()
-        away_m = 1e6 if self.anchor is None else math.dist(self.anchor, match.anchor[:2])
+        away_m = 1e6 if self.seen is None else math.dist(self.seen.anchor, match.anchor)
         track.filter.predict(0.0, step.attitude, 0.0, away_m)
         track.filter.relocate(match)
         track._take(match, step, 1.0, track.filter.of_match(match))
         track._mark(step)
         track.latest, track.surprise, track.support = significance, surprise, significance - surprise
+        track._weighed, track._first_score = match, significance
         return track
 
     def stop(self, speed_sigma: float = 0.02) -> None:
@@ -153,30 +156,23 @@ class Track:
     def weigh(self, match: Match, chance: float) -> None:
         """Count a match toward the support: new ground helps if it scores above `chance`, and harms if it does not.
 
-        Call it before `accept`, which moves the anchor.
+        A look-alike goes on scoring while it stays in view, so the ground that the track was found on raises the bar.
         """
-        self.latest = match.significance()
-        gathered = min(self.support + self._novelty(match) * (self.latest - chance), _MAX_SUPPORT)
-        self.support = max(gathered, self.latest - self.surprise)
-
-    def _novelty(self, match: Match) -> float:
-        """The share of the match's ground that the last one did not see."""
-        if self.anchor is None:
-            return 1.0
-        moved = math.dist(self.anchor, match.anchor[:2]) / match.span_m
-        grown = max(1 - (self._matched_height_m / max(-self.filter.x[DOWN], 1)) ** 2, 0)
-        return min(moved + grown, 1.0)
+        novelty, self._weighed, self.latest = _novelty(self._weighed, match), match, match.significance()
+        self._first_ground = max(self._first_ground - novelty, 0)
+        bar = chance + self._first_ground * max(self._first_score - chance, 0)
+        self.support = max(min(self.support + novelty * (self.latest - bar), _MAX_SUPPORT), self.latest - self.surprise)
+        self.proven |= self.support >= _MAX_SUPPORT
 
     def _take(self, match: Match, step: Step, inflate: float, innovation: Innovation) -> None:
-        estimator, novelty = self.filter, self._novelty(match)
+        estimator, novelty = self.filter, _novelty(self.seen, match)
         tilt = estimator.carrier[:2, :2].T @ (innovation.residual[3:5] + estimator.x[SLOPE]) + estimator.x[MOUNT]
         # The same ground gives the same errors of scale and angle, so a view's worth of matches counts as about two.
         repeats = 1 / min(max(2 * novelty, _LEAST_NOVELTY), 1) if self.match else 1.0
         estimator.update(innovation, np.sqrt(np.array([1, 1, repeats, repeats, repeats, repeats]) * inflate))
         if step.attitude.tilt_known:
             self._watch_tilt(tilt, novelty, innovation)
-        self.match, self.anchor, self.matched_s = match, match.anchor[:2], step.t_s
-        self._matched_height_m = max(-estimator.x[DOWN], 1)
+        self.match, self.seen, self.matched_s = match, match, step.t_s
         self.links, self.misses, self.suspect, self._refused = self.links + 1, 0, False, 0
         if step.compass_slip_rad is not None:
             self._watch_heading(wrap(estimator.x[YAW] + step.compass_slip_rad))
@@ -204,3 +200,11 @@ class Track:
         self._straight += abs(bias_rad) < _QUARTER_TOLERANCE_RAD
         self.quarter_turns = self.quarter_turns + 1 if turned and self._straight < MOUNT_VERDICT_MATCHES else 0
         self.heading_bias_rad = bias_rad
+
+
+def _novelty(before: Match | None, match: Match) -> float:
+    """The share of a match's ground that an earlier one did not see."""
+    if before is None:
+        return 1.0
+    grown = 1 - (before.range_m / match.range_m) ** 2
+    return min(math.dist(before.anchor, match.anchor) / match.span_m + max(grown, 0), 1.0)

@@ -39,6 +39,10 @@ class Match:
     grid: Grid  # of the view's cells
     span_m: float  # the side of a square as large as the ground that was compared
 
+    @property
+    def range_m(self) -> float:
+        return math.dist(self.anchor, self.pose.position)
+
 
 def corrected(pose: Pose, anchor: Array, correction: Array) -> Pose:
     """`pose` after the six corrections about `anchor`."""

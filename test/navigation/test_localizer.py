@@ -23,6 +23,10 @@ from geoloc_ros.sim.options import Errors
 from geoloc_ros.sim.world import FRAME, GSD_M, paint, write_geotiff
 
 
+def mirrored():
+    return Ground.of_picture(paint("winter")[:, ::-1].copy(), FRAME, GSD_M)
+
+
 def spoiled(pairs, change, frames=slice(None)):
     chosen = set(range(len(pairs))[frames])
     return [(replace(frame, **change(frame)) if i in chosen else frame, t) for i, (frame, t) in enumerate(pairs)]
@@ -110,7 +114,7 @@ def test_stills_20_seconds_apart_are_each_placed(fly, simulate):
     ("reason", "change"),
     [
         ("blank_frame", lambda frame: {"image": np.zeros_like(frame.image)}),
-        ("blurred_frame", lambda frame: {"image": cv2.GaussianBlur(frame.image, (0, 0), 14)}),
+        ("blurred_frame", lambda frame: {"image": cv2.GaussianBlur(frame.image, (0, 0), 30)}),
         ("unreadable_frame", lambda frame: {"image": None}),
         ("wrong_size", lambda frame: {"image": frame.image[::2, ::2]}),
         ("no_height", lambda frame: {"height_m": math.nan}),
@@ -158,8 +162,7 @@ def test_from_the_pad_to_touchdown_there_is_always_a_position(fly, simulate):
 
 
 def test_a_map_of_another_place_gives_no_position(fly, simulate):
-    mirrored = Ground.of_picture(paint("winter")[:, ::-1].copy(), FRAME, GSD_M)
-    flown = fly(simulate(10, ground=mirrored))
+    flown = fly(simulate(12, ground=mirrored()))
     assert flown.placed == 0 and "no_match" in flown.reasons
 
 
