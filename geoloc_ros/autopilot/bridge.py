@@ -17,6 +17,7 @@ from geoloc_ros.geometry.geodesy import offset_m
 
 # HIL_GPS cannot state a velocity's error. PX4 assumes this one, from our parameter files.
 _MAX_SIGMA_VELOCITY_M_S = 2.0
+_NEAR_CEILING = 0.9
 _RECENT_S = 1.0
 _HEARD_S = 3.0  # MAVROS's slowest topics come every 2 s
 _FUSED_WITHIN_S = 30.0  # both estimators watch a GPS for 10 s first, and ArduPilot's then aligns
@@ -36,6 +37,11 @@ class BridgeSettings(BaseModel):
     system_id: int = Field(1, ge=1, le=255, description="The autopilot's system id, which is MAVROS's tgt_system.")
     delay_s: float = Field(
         0.2, ge=0, le=0.25, description="The autopilot's GPS delay. Each fix describes that long ago."
+    )
+    # An error in the estimator's tilt moves our fix by the height times it, which the estimator answers with more
+    # tilt. With our parameter files PX4's EKF is steady at 200 m and diverges at 250 m (docs/simulation.md).
+    ceiling_m: float = Field(
+        200.0, ge=10, le=10_000, description="No fix is sent from higher above the ground than this."
     )
     shadow: bool = Field(False, description="Send the autopilot no position, and only compare with its receiver.")
 
@@ -60,7 +66,7 @@ class Bridge:
         self._places_sent: deque[tuple[int, int]] = deque(maxlen=300)  # half a minute's
         self._complaints: list[str] | None = None
         self._landed = False
-        self._height_m, self._ceiling_m = 0.0, math.inf
+        self._of_ceiling = 0.0
         self._running_s = self._valid_s = 0.0
         self.output: Solution | None = None  # the last tick's
 
@@ -70,13 +76,17 @@ class Bridge:
             self._sender.lose()
 
     def hear_solution(self, solution: Solution) -> None:
-        if self.settings.route == Route.HIL_GPS and solution.sigma_velocity > _MAX_SIGMA_VELOCITY_M_S:
+        if self._of_ceiling > 1:
+            self._watch.mark(Cause.TOO_HIGH)
+            self._sender.lose()
+        elif self.settings.route == Route.HIL_GPS and solution.sigma_velocity > _MAX_SIGMA_VELOCITY_M_S:
             self._watch.mark(Cause.VELOCITY_UNCERTAIN)
         elif not self._sender.update(solution, self._watch.now()):
             self._watch.mark(Cause.CLOCKS_DISAGREE)
 
-    def hear_height(self, height_m: float) -> None:
-        self._height_m = height_m
+    def hear_height(self, above_ground_m: float) -> None:
+        """In shadow mode the estimator never hears us, so no height is too great."""
+        self._of_ceiling = 0.0 if self.settings.shadow else above_ground_m / self.settings.ceiling_m
 
     def tick(self) -> bytes | None:
         """The frame to send now. Call it every `sender.PERIOD_S`."""
@@ -135,9 +145,6 @@ class Bridge:
         return sorted(parameters.names(self._rules).intersection(listed))
 
     def hear_parameters(self, listed: Sequence[str], values: Mapping[str, float]) -> None:
-        self._ceiling_m = (
-            parameters.ceiling_m(values) if self.settings.route != Route.GLOBAL_POSITION_SENSOR else math.inf
-        )
         firmware = parameters.wrong_firmware(self.settings.route, set(listed))
         self._complaints = [firmware] if firmware else parameters.complaints(self._rules, values) if listed else None
 
@@ -154,9 +161,10 @@ class Bridge:
             Cause.NO_MAVROS: not connected and self._running_s > _HEARD_S,
             Cause.CLOCKS_DISAGREE: age(Cause.CLOCKS_DISAGREE) < _RECENT_S and not self.output,
             Cause.VELOCITY_UNCERTAIN: age(Cause.VELOCITY_UNCERTAIN) < _RECENT_S and not self.output,
+            Cause.TOO_HIGH: age(Cause.TOO_HIGH) < _RECENT_S and not self.output,
             Cause.LOCALIZER_SILENT: age("localizer") > _RECENT_S,
             Cause.NO_POSITION: not self.output,
-            Cause.TOO_HIGH: self.output is not None and self._height_m > self._ceiling_m,
+            Cause.NEAR_CEILING: self.output is not None and self._of_ceiling > _NEAR_CEILING,
             Cause.NOT_ECHOED: echoes and min(used_s, age("echo")) > _HEARD_S,
             Cause.NOT_FUSED: used_s > _FUSED_WITHIN_S and age("fused") > 2 * _HEARD_S,
             Cause.PARAMETERS_UNREAD: sending and self._complaints is None and connected_s > _LISTED_WITHIN_S,

@@ -1,6 +1,5 @@
 """The autopilot's parameters that make it ignore or misread our fix. config/autopilot holds sets that pass."""
 
-import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -8,9 +7,6 @@ from geoloc_ros.autopilot.encoder import SATELLITES, SENSOR_ID, Route
 
 _SAME_MS = 20  # 0.3 m at 15 m/s
 _SWINGS = "its tilt and our velocity drive each other into growing swings"
-# An error in the estimator's tilt moves our fix by the height times it, which the estimator answers with more tilt.
-# With PX4's EKF that loop is stable up to this height for each m/s of velocity noise (docs/simulation.md).
-_STABLE_M_PER_M_S = 100.0
 _SECOND_GPS = "GPS2_TYPE GPS_TYPE2"
 
 
@@ -88,16 +84,8 @@ def rules(route: Route, system_id: int, delay_s: float) -> list[Rule]:
 
 
 def names(checked: list[Rule]) -> set[str]:
-    """All that `complaints` and `ceiling_m` read."""
-    return {"EKF2_GPS_P_NOISE", *(name for rule in checked for name in f"{rule.names} {rule.only_with}".split())}
-
-
-def ceiling_m(values: Mapping[str, float]) -> float:
-    """The height above which the estimator's gain is too high for us. Infinite if its parameters are not known."""
-    velocity_noise = values.get("EKF2_GPS_V_NOISE", values.get("EK3_VELNE_M_NSE", math.inf))
-    # From 200 m up, the same loop through position has to be slowed as well.
-    slowed = values.get("EKF2_GPS_P_NOISE", math.inf) >= 10
-    return _STABLE_M_PER_M_S * (velocity_noise if slowed else min(velocity_noise, 2))
+    """All that `complaints` reads."""
+    return {name for rule in checked for name in f"{rule.names} {rule.only_with}".split()}
 
 
 def complaints(checked: list[Rule], values: Mapping[str, float]) -> list[str]:

@@ -160,7 +160,7 @@ class LocalizerNode(ManagedNode):
     def diagnose(self) -> tuple[list[Finding], dict[str, str]]:
         self._ground.keep()
         if position := self._onboard.position:
-            self._height.publish(Float32(data=float(position.height_m)))
+            self._height.publish(Float32(data=float(position.above_ground_m)))
         for subscription in self._camera:
             if subscription.follow():
                 self._watch.mark(Cause.QOS_MISMATCH)

@@ -59,15 +59,25 @@ def test_ardupilot_s_own_report_says_whether_it_fuses(flags, named, solution):
     assert bench.run(1, fused=False) == named
 
 
-@pytest.mark.parametrize(
-    ("noises", "height_m", "named"),
-    [((2, 1), 190, False), ((2, 1), 210, True), ((3, 1), 290, True), ((3, 10), 290, False), ((0.5, 1), 70, True)],
-)
-def test_a_height_at_which_the_loop_through_tilt_is_unstable_is_named(noises, height_m, named, solution):
-    bench, values = Bench(solution), dict(zip(("EKF2_GPS_V_NOISE", "EKF2_GPS_P_NOISE"), noises, strict=True))
-    bench.bridge.hear_parameters(list(values), values)
-    bench.bridge.hear_height(height_m)
-    assert ("too_high" in bench.run(1)) == named
+@pytest.mark.parametrize("route", ["hil_gps", "gps_input"])
+def test_the_fix_stops_above_the_ceiling_after_a_warning_and_returns_below_it(route, solution):
+    bench = Bench(solution, route=route)
+    for height_m, named, fix_type in [
+        (170, set(), 3),
+        (190, {"near_ceiling"}, 3),
+        (210, {"too_high", "no_position"}, 1),
+        (170, set(), 3),
+    ]:
+        bench.bridge.hear_height(height_m)
+        assert bench.run(0.5) == named
+        assert [message.fix_type for message in bench.frames[-5:]] == [fix_type] * 5
+
+
+def test_shadow_mode_has_no_ceiling(solution):
+    bench = Bench(solution, shadow=True)
+    bench.bridge.hear_height(900)
+    assert bench.run(7, receiver_m=4) == set()
+    assert bench.readings[-1].error_ne
 
 
 def test_stamps_that_mavros_cannot_synchronise_are_named(solution):

@@ -141,6 +141,7 @@ class Step:
                 velocity_ned=tuple(gps.velocity_ned),
                 sigma_velocity=None,
                 footprint=np.column_stack(FRAME.to_geodetic(*corners.T[:2])),
+                above_ground_m=self._height_m,
             )
             estimate = Estimate(self._t_s, self._status, position, self._reason)
         return Result(f"{self._t_s:.1f} s", estimate, self._ms, self._jpeg if shown else None)

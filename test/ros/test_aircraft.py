@@ -169,7 +169,7 @@ def test_ardupilot_with_a_compressed_camera_and_a_receiver_that_is_then_spoofed(
         bench.node.create_service(MessageInterval, "mavros/set_message_interval", interval)
         topic = "camera/image_raw/compressed"
         bench.start("localizer", map=built_in[0], state_file=tmp_path / "state.json", image_topic=topic)
-        bench.start("autopilot_bridge", route="gps_input", system_id=7)
+        bench.start("autopilot_bridge", route="gps_input", system_id=7, ceiling_m=40)
         bench.await_active("localizer", "autopilot_bridge")
 
         bench.fly(8, ardupilot)
@@ -183,6 +183,9 @@ def test_ardupilot_with_a_compressed_camera_and_a_receiver_that_is_then_spoofed(
         assert "spoofing" in bench.fly(6, ardupilot)[1]
         assert bench.frames[-1].error_m < 5
         assert bench.frames[-1].alt == pytest.approx(430 + bench.frames[-1].truth.height_m, abs=2)
+
+        assert "too_high" in bench.fly(10, ardupilot)[1]
+        assert bench.frames[-1].fix_type == 1
     finally:
         bench.close()
 

@@ -9,6 +9,7 @@ from bench import Listener, apart_m, is_valid
 from nav_msgs.msg import Odometry
 from pyproj import Geod
 from sensor_msgs.msg import Image
+from std_msgs.msg import Float32
 from tf2_msgs.msg import TFMessage
 
 from geoloc_ros.maps.build import build_map
@@ -20,6 +21,7 @@ def play(area, flight, tmp_path):
     listener = Listener()
     try:
         listener.odometry = listener.collect(Odometry, "geoloc/odom")
+        listener.heights = listener.collect(Float32, "geoloc/height")
         listener.transforms = listener.collect(TFMessage, "/tf")
         listener.debug_images = listener.collect(Image, "geoloc/debug_image")
         listener.start("localizer", map=area, state_file=tmp_path / "state.json")
@@ -76,6 +78,7 @@ def test_the_built_in_flight(built_in, tmp_path):
     assert odometry.twist.twist.linear.x == pytest.approx(10, abs=1.5)  # nose first, so forward in the body's frame
     assert (transform.header.frame_id, transform.child_frame_id) == ("geoloc_map", "geoloc_base")
     assert transform.transform.translation.z == pytest.approx(100, abs=5)
+    assert heard.heights[-1].data == pytest.approx(100, abs=5)
     assert heard.debug_images[-1].encoding == "rgb8"
 
 
