@@ -65,7 +65,7 @@ def predictions(design: bool, repeats: int) -> None:
     print(f"\nAt least 80% of failed matches over marked ground: {met((below[failed] < WEAK).mean() >= 0.8)}")
     if design:
         print(f"85% of the failures lie below a strength of {np.percentile(below[failed], 85):.3f}.")
-        edges = [0, 0.015, 0.03, 0.045, 0.06, 0.08, 0.1, 0.12, 1]
+        edges = [0, 0.02, 0.03, 0.045, 0.06, 0.08, 0.1, 0.12, 1]
         bands = np.digitize(below, edges[1:])
         rates = [(f"{edges[i]} to {edges[i + 1]}", (bands == i).sum(), _share(failed[bands == i])) for i in range(8)]
         show(("Strength", "Frames", "Failing"), rates)

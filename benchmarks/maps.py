@@ -2,10 +2,11 @@
 
     python -m benchmarks.maps scale [--km2 1]
     GEOLOC_DATA=... python -m benchmarks.maps formats
+    GEOLOC_DATA=... python -m benchmarks.maps elsewhere
     GEOLOC_DATA=... python -m benchmarks.maps large [--km2 100]
 
 Times are CPU time, summed over threads, with the models' exports already cached. `large` builds its map under
-runs/large, which takes 2.5 GB, and uses it again until the models change.
+runs/large, which takes 1.5 GB, and uses it again until the models change.
 """
 
 import argparse
@@ -44,13 +45,14 @@ from geoloc_ros.maps.build import build_map
 from geoloc_ros.maps.manifest import MANIFEST
 from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.localizer import Localizer
+from geoloc_ros.navigation.settings import Settings
 from geoloc_ros.resources import resource
 from geoloc_ros.sim.world import paint
 
 GSD_M = 0.5
 ZOOM, TILES = 19, 6  # 360 m across at Namie, with the source's own pixels
 SQUARE_PX = 640
-FILLERS = ("namie", "mashiki", "landquart", "birgisch", "joplin-before", "joplin-after", "campus", "town")
+FILLERS = ("namie", "mashiki", "landquart", "birgisch", "joplin-before", "joplin-after", "campus")
 WORLD_M = 40075016.68557849
 
 
@@ -98,13 +100,17 @@ def scale(folder: Path, km2: float) -> None:
 
 
 def write_patchwork(path: Path, km2: float) -> Path:
-    """Squares of real imagery, turned and mirrored at random, round the town and with it well off their centre."""
+    """Squares of real imagery, turned and mirrored at random, round the town and with it well off their centre.
+
+    The town is not among them, since a copy of its own bridge would be a second right answer.
+    """
     rng, side = np.random.default_rng(0), round(math.sqrt(km2) * 1000 / GSD_M)
     pieces = []
-    for name in FILLERS:
+    for name in (*FILLERS, *(f"{pair}-a" for pair in places.season_pairs())):
         rgb, mask = places.imagery(name).read(places.imagery(name).grid(GSD_M))
         room = cv2.distanceTransform(np.pad(mask[::8, ::8], 1).astype(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1] * 8
-        pieces.append((name, rgb, np.argwhere(room >= min(SQUARE_PX / math.sqrt(2), room.max()))[:, ::-1] * 8))
+        pieces.append((rgb, np.argwhere(room >= min(SQUARE_PX / math.sqrt(2), room.max()))[:, ::-1] * 8))
+    odds = np.sqrt([len(middles) for _, middles in pieces])  # by area, most of it would be one Swiss valley
     grid = Grid.around(0.23 * side * GSD_M, -0.31 * side * GSD_M, GSD_M, side, side)
     place = {
         "crs": places.imagery("town").frame.crs,
@@ -115,12 +121,12 @@ def write_patchwork(path: Path, km2: float) -> Path:
         path, "w", "GTiff", side, side, 3, jpeg_quality=90, photometric="YCbCr", **form, **place
     ) as file:
         for top, left in itertools.product(range(0, side, SQUARE_PX), repeat=2):
-            name, rgb, middles = pieces[rng.integers(len(pieces))]
+            rgb, middles = pieces[rng.choice(len(pieces), p=odds / odds.sum())]
             middle = rng.choice(middles)
             matrix = cv2.getRotationMatrix2D(middle.tolist(), rng.uniform(0, 360), 1)
             matrix[:, 2] += SQUARE_PX / 2 - middle
             square = cv2.warpAffine(rgb, matrix, (SQUARE_PX, SQUARE_PX), borderMode=cv2.BORDER_REFLECT)
-            if name == "town" or rng.random() < 0.5:  # the town merely turned would be a second right answer
+            if rng.random() < 0.5:
                 square = square[:, ::-1]
             square = square[: side - top, : side - left].transpose(2, 0, 1)
             file.write(square, window=((top, top + square.shape[1]), (left, left + square.shape[2])))
@@ -232,15 +238,27 @@ def formats(outside: Path, folder: Path) -> float:
     return float(apart) if np.isfinite(apart) else math.inf
 
 
+def elsewhere() -> None:
+    """The senseFly photos are on none of the maps. A test tries them on `beach`, and the rest are too coarse to try."""
+    flight, table = open_flight(places.data() / "files/photos-sensefly"), []
+    for name in (*FILLERS, "town", "farm", "paddies"):
+        localizer = Localizer(places.area(name), flight.camera, flight.settings(Settings()))
+        placed = sum(result.estimate.position is not None for result in replay(flight, localizer, previews=False))
+        table.append((name, f"{placed} of {len(flight.records)}", met(not placed)))
+    show(("Map", "Placed", ""), table)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["scale", "formats", "large"])
+    parser.add_argument("what", choices=["scale", "formats", "elsewhere", "large"])
     parser.add_argument("--km2", type=float, help="the smaller area for scale (1), or the area for large (100)")
     arguments = parser.parse_args()
     print(hardware())
     with tempfile.TemporaryDirectory() as folder:
         if arguments.what == "scale":
             scale(Path(folder), arguments.km2 or 1)
+        elif arguments.what == "elsewhere":
+            elsewhere()
         elif arguments.what == "large":
             large(arguments.km2 or 100)
         else:

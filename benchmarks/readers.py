@@ -1,12 +1,11 @@
 """Time each kind of recording through `geoloc replay`'s reader, at VGA and 4K, short and ten times as long.
 
-    python -m benchmarks.readers [--frames 30]
+    python -m benchmarks.readers [--frames 10]
 
 Times are CPU time, summed over threads. The Localizer is left out.
 """
 
 import argparse
-import platform
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ import cv2
 import numpy as np
 
 from benchmarks.recordings import LEAD_S, LOG_WRITERS, Items, bag_messages, write_bag, write_video
+from benchmarks.table import hardware
 from geoloc_ros.flights.folder import write_flight
 from geoloc_ros.flights.logs import read_log
 from geoloc_ros.flights.open import open_flight
@@ -28,7 +28,7 @@ from geoloc_ros.navigation.messages import Frame
 from geoloc_ros.sim.world import paint
 
 SIZES = {"VGA": (640, 480), "4K": (3840, 2160)}
-LOG_SAMPLES = 18_000  # six minutes at 50 Hz
+LOG_SAMPLES = 6_000  # two minutes at 50 Hz
 
 
 def panning(width: int, height: int, count: int) -> Items:
@@ -67,7 +67,7 @@ def read_any_log(path: Path) -> object:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--frames", type=int, default=30, help="the length of the short flight")
+    parser.add_argument("--frames", type=int, default=10, help="the length of the short flight")
     parser.add_argument("--samples", type=int, default=LOG_SAMPLES, help="the length of the short log")
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
@@ -81,7 +81,7 @@ def main() -> None:
                         open_flight(path, options)  # its libraries load once
                     cells.setdefault(name, {})[size, count] = f"{cpu_s(read_all, path, options) / count * 1000:.1f}"
     columns = [(size, count) for size in SIZES for count in counts]
-    print(f"{platform.machine()}, Python {platform.python_version()}\n")
+    print(hardware(), end="\n\n")
     print("| ms a frame |", " | ".join(f"{size}, {count} frames" for size, count in columns), "|\n" + "|---" * 5 + "|")
     for name, row in cells.items():
         print(f"| {name} |", " | ".join(row.get(column, "not run") for column in columns), "|")

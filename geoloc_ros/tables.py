@@ -40,7 +40,7 @@ class Table:
 
     def _read(self, text: str, required: Sequence[str], optional: Sequence[str]) -> dict[str, list[str]]:
         stream = io.StringIO(text)
-        above, header = self._find_header(stream, required)
+        above, header = self._find_header(stream, required, optional)
         columns = {name: header.index(name) for name in (*required, *optional) if name in header}
         if twice := [name for name in columns if header.count(name) > 1]:
             raise InputError(f"{self.path} has two columns named {twice[0]}. Remove one.")
@@ -63,7 +63,9 @@ class Table:
         self.others = [name for name in header if name and name not in columns]
         return cells
 
-    def _find_header(self, stream: io.StringIO, required: Sequence[str]) -> tuple[int, list[str]]:
+    def _find_header(
+        self, stream: io.StringIO, required: Sequence[str], optional: Sequence[str]
+    ) -> tuple[int, list[str]]:
         """The header's line number and names. It also shows which delimiter the file uses."""
         lacking = list(required)
         for line in range(1, _MAX_TITLE_LINES):
@@ -74,9 +76,8 @@ class Table:
                 lacking = min(lacking, [name for name in required if name not in header], key=len)
                 if not lacking:
                     return line, header
-        raise InputError(
-            f"{self.path} has no column {lacking[0]}. Save it as CSV in UTF-8, headed {','.join(required)}."
-        )
+        names = ",".join(required) + (f" and any of {','.join(optional)}" if optional else "")
+        raise InputError(f"{self.path} has no column {lacking[0]}. Save it as CSV in UTF-8, headed {names}.")
 
     def fault(self, row: int, what: str) -> InputError:
         return InputError(f"{self.path}, line {self.lines[row]}: {what}")

@@ -30,7 +30,18 @@ NAMES = [FORMULA, "1.jpg", MARKUP, "3.jpg", "4.jpg", "5.jpg"]
 def position(lat, lon, sigma_m=3.0, footprint=None):
     """Uncertain toward the north, and a tenth as much toward the east."""
     return Position(
-        lat, lon, 100.0, None, 40.0, sigma_m, np.diag([sigma_m, sigma_m / 10]) ** 2, 1.0, (1, -2, 0), 0.2, footprint
+        lat,
+        lon,
+        100.0,
+        None,
+        40.0,
+        sigma_m,
+        np.diag([sigma_m, sigma_m / 10]) ** 2,
+        1.0,
+        (1, -2, 0),
+        0.2,
+        footprint,
+        100.0,
     )
 
 

@@ -20,9 +20,9 @@ from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.localizer import MIN_CELLS as MIN_CELLS
 from geoloc_ros.registration.view import cell_grid
 
-# Chosen with `python -m benchmarks.check --design`.
-BLIND = 0.03  # below this, matches fail several times as often as anywhere else
-WEAK = 0.10  # 85% of the failed matches lie below this
+# Chosen on the places of `python -m benchmarks.check --design`.
+BLIND = 0.02  # below this, a third to three quarters of the frames went without a match
+WEAK = 0.10  # 76% to 93% of the failures lay below this, depending on the routes flown
 
 _VIEW_PX = 80  # along a view's side
 _EDGE_PX = 9  # an edge must be straight for this long
