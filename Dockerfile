@@ -10,11 +10,11 @@ RUN apt-get update && apt-get install -y --no-install-recommends python3-venv \
     && rm -rf /var/lib/apt/lists/*
 
 ENV PIP_NO_CACHE_DIR=1
-RUN python3 -m venv --system-site-packages .venv \
-    && .venv/bin/pip install --upgrade pip packaging "numpy<2" "setuptools<80" \
+RUN python3 -m venv .venv && .venv/bin/pip install --upgrade pip \
     && .venv/bin/pip install torch torchvision --index-url https://download.pytorch.org/whl/cpu
 COPY . src/geoloc_ros
 RUN .venv/bin/pip install "numpy<2" "setuptools<80" ./src/geoloc_ros && .venv/bin/pip uninstall -y geoloc_ros \
+    && python3 -m venv --system-site-packages .venv \
     && source "/opt/ros/$ROS_DISTRO/setup.bash" && .venv/bin/python -m colcon build
 
 ENTRYPOINT ["/bin/bash", "-c", "source /ws/install/setup.bash && exec \"$@\"", "--"]
