@@ -24,13 +24,19 @@ def _first_s(rows: np.ndarray) -> float:
     return rows["t_s"][rows["placed"]].min(initial=math.inf)
 
 
+def _seconds(waits) -> str:
+    worst = f"{max(waits):.1f} s" if max(waits) < math.inf else "never"
+    return f"{sum(wait <= 2 for wait in waits)} of {len(waits)} flights; median {np.median(waits):.1f} s, worst {worst}"
+
+
 def _line(scenario: scenarios.Scenario, rows: np.ndarray) -> list:
     placed, after = rows[rows["placed"]], rows[rows["t_s"] >= _first_s(rows)]
     line = [scenario.seed, scenario.kind, scenario.ground, scenario.map, f"{_first_s(rows):.1f}"]
     if not len(placed):
         return line
     figures = (after["placed"].mean(), after["fix"].mean(), np.median(placed["error_m"]), placed["error_m"].max())
-    slip = np.sqrt(np.mean(placed["slip_m_s"][np.isfinite(placed["slip_m_s"])] ** 2 if placed["slip_m_s"].any() else 0))
+    slips = placed["slip_m_s"][np.isfinite(placed["slip_m_s"])]
+    slip = math.sqrt(np.mean(slips**2)) if len(slips) else math.nan
     figures += (np.median(placed["sigma_m"]), slip, placed["in_ellipse"].mean())
     return [*line, *(f"{figure:.2f}" for figure in figures), placed["false"].sum()]
 
@@ -41,13 +47,11 @@ def _friendly(kind: str, flights: list[np.ndarray]) -> list[tuple]:
     placed = after[after["placed"]]
     error, sigma = np.median(placed["error_m"]), np.median(placed["sigma_m"])
     slip = math.sqrt(np.nanmean(placed["slip_m_s"] ** 2))
-    cover = min(rows["in_ellipse"][rows["placed"]].mean() for rows in flights if rows["placed"].any())
-    quick = (
-        f"{(firsts <= 2).sum()} of {len(firsts)} flights; median {np.median(firsts):.1f} s, worst {firsts.max():.1f} s"
-    )
+    covers = np.array([rows["in_ellipse"][rows["placed"]].mean() for rows in flights if rows["placed"].any()])
+    cover = f"{(covers >= 0.9).sum()} of {len(covers)} flights; worst {covers.min():.0%}"
     limit = 10 if kind == "prairie" else 2
     rows = [
-        ("first fix", "within 2 s", quick, met(firsts.max() <= 2)),
+        ("first fix", "within 2 s", _seconds(firsts), met(firsts.max() <= 2)),
         (
             "frames with a position after it",
             "99%",
@@ -55,7 +59,7 @@ def _friendly(kind: str, flights: list[np.ndarray]) -> list[tuple]:
             met(after["placed"].mean() >= 0.99),
         ),
         ("median error", f"{limit} m", f"{error:.2f} m", met(error <= limit)),
-        ("95% ellipse holds the truth", "90% on each flight", f"{cover:.1%} on the worst", met(cover >= 0.9)),
+        ("95% ellipse holds the truth", "90% on each flight", cover, met(covers.min() >= 0.9)),
     ]
     if kind != "prairie":
         rows.append(("median sigma", "5 m", f"{sigma:.1f} m", met(sigma <= 5)))
@@ -74,7 +78,7 @@ def _gap(flights: list[np.ndarray]) -> list[tuple]:
         waits.append(over["t_s"][over["fix"]].min(initial=math.inf) - over["t_s"][0])
     return [
         ("30 s over unmapped ground: drift", "2%", f"{max(drifts):.1%} at worst", met(max(drifts) < 0.02)),
-        ("a fix again, once over mapped ground", "2 s", f"{max(waits):.1f} s at worst", met(max(waits) <= 2)),
+        ("a fix again, once over mapped ground", "2 s", _seconds(waits), met(max(waits) <= 2)),
     ]
 
 
@@ -120,13 +124,15 @@ def errors_m(result: Score) -> np.ndarray:
     return np.array([miss.error_m if miss else math.inf for miss in result.misses])
 
 
-def _calibrated_m(flight: Flight, area: Map) -> float:
-    """The median error on the second half, after calibrating on the first."""
-    half = len(flight.records) // 2
+def _calibrated_m(flight: Flight, area: Map, split: str = "first half") -> float:
+    """The median error on the other frames, after calibrating on half of them."""
+    first, second = slice(len(flight.records) // 2), slice(len(flight.records) // 2, None)
+    splits = {"first half": (first, second), "second half": (second, first), "even frames": np.s_[::2, 1::2]}
+    fitted, scored = (places.part(flight, frames) for frames in splits[split])
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "calibration.yaml")
-        calibrate(places.part(flight, slice(half)), area, Settings()).calibration.write(path)
-        return np.median(errors_m(flown(places.part(flight, slice(half, None)), area, Settings(calibration=path))))
+        calibrate(fitted, area, Settings()).calibration.write(path)
+        return np.median(errors_m(flown(scored, area, Settings(calibration=path))))
 
 
 def real() -> list[tuple]:
@@ -135,7 +141,8 @@ def real() -> list[tuple]:
     near = (errors_m(result)[[record.height_m > 80 for record in flight.records]] <= 25).mean()
     campus_m = _calibrated_m(flight, area)
     flight, area = places.flight("town-a"), places.area("town")
-    town_m, late_m = _calibrated_m(flight, area), np.median(errors_m(flown(flight, area))[-15:])
+    town_m = {split: _calibrated_m(flight, area, split) for split in ("first half", "second half", "even frames")}
+    late_m = np.median(errors_m(flown(flight, area))[-15:])
     peaks_m = errors_m(flown(places.flight("mountains"), places.area("mountains")))
     paddies = flown(places.flight("paddies"), places.area("paddies"))
     worst_m, false = paddies.errors_m.max(initial=0), result.false_fixes
@@ -147,7 +154,10 @@ def real() -> list[tuple]:
             met(near >= 0.9 and not false),
         ),
         ("`campus`, second half, calibrated on the first", "median 8 m", f"{campus_m:.1f} m", met(campus_m <= 8)),
-        ("`town-a`, second half, calibrated on the first", "median 2.5 m", f"{town_m:.1f} m", met(town_m <= 2.5)),
+        *(
+            (f"`town-a`, calibrated on its {split}: the rest", "median 2.5 m", f"{m:.1f} m", met(m <= 2.5))
+            for split, m in town_m.items()
+        ),
         ("`town-a`, last 15 frames, no calibration", "median 9 m", f"{late_m:.1f} m", met(late_m <= 9)),
         (
             "`mountains` with its elevation model",

@@ -11,5 +11,7 @@ def run(app: typer.Typer) -> None:
     app.pretty_exceptions_enable = False
     try:
         app()
-    except (InputError, OSError) as error:
+    except InputError as error:
         sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}." if error.filename else f"error: {error}")

@@ -21,19 +21,17 @@ from geoloc_ros.navigation.integrity import Finding
 from geoloc_ros.registration import correlation
 from geoloc_ros.registration.pose import Match
 from geoloc_ros.registration.search import FINE_CELLS, SEARCH_CELLS, Candidate, Matcher, distinct
-from geoloc_ros.registration.significance import colour_agreement
+from geoloc_ros.registration.significance import PER_NAT, colour_agreement
 from geoloc_ros.registration.view import cell_grid
 
-_GUESS_COST, _SECTOR_COST, _RETRIEVAL_COST, _REFINE_COST, _FINE_COST = 1.0, 0.15, 12.0, 3.0, 12.0
+_GUESS_COST, _SECTOR_COST, _RETRIEVAL_COST, _REFINE_COST, _FINE_COST = 1.0, 0.15, 7.0, 3.0, 12.0
 _RETRIEVED_PER_SECTOR = 3
 _FAN_DEG = 30  # headings that share one retrieval
 _TILT_SIGMA_RAD = 0.1
 _APART_HEIGHTS = 0.08
 _RIVAL_SHARE = 0.8
 _LEAST_EVIDENCE, _LEAST_SHARE = 4.0, 0.4  # for a place to be tried at the finest level; the share is of the best one's
-# The odds of a wrong place reaching a significance fall by one nat for each `_PER_NAT`. Sensors are usually within
-# their sigma, and the ceilings allow for the times when they are not.
-_PER_NAT = 0.35
+# Sensors are usually within their sigma, and the ceilings allow for the times when they are not.
 _HEADING_SIGMA_RAD, _HEADING_NATS, _ANY_HEADING_NATS = math.radians(8), 4.5, 2.5
 _SCALE_SIGMA, _SCALE_NATS = 0.1, 2.5
 
@@ -80,7 +78,7 @@ class Expected:
         heading = (yaw_between(self.ned_from_camera, match.pose.ned_from_body) / _HEADING_SIGMA_RAD) ** 2 / 2
         scale = (math.log(max(height_m / self.height_m, 1e-3)) / _SCALE_SIGMA) ** 2 / 2
         heading = min(heading, _HEADING_NATS) if self.heading_known else _ANY_HEADING_NATS
-        return _PER_NAT * (heading + min(scale, _SCALE_NATS))
+        return PER_NAT * (heading + min(scale, _SCALE_NATS))
 
 
 Work = Generator[float, None, list[Finding]]

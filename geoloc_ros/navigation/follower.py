@@ -13,11 +13,12 @@ from geoloc_ros.navigation.track import Track
 from geoloc_ros.registration.patches import RADIUS
 from geoloc_ros.registration.pose import Match
 from geoloc_ros.registration.search import FINE_CELLS, SEARCH_CELLS, TRACK_CELLS, Matcher
+from geoloc_ros.registration.significance import PER_NAT
 from geoloc_ros.registration.view import FeatureMap, cell_grid
 
 _CLEAR_EVIDENCE = 12.0  # nats, above which the quick level is enough
 _FAINT_SIGNIFICANCE = 4.5  # enough where a track expects it; unrelated ground gives about 2
-_AFTER_BREAK_SIGNIFICANCE = 6.5
+_PER_DOUBLING, _AFTER_BREAK = 1.3, 2.0  # the wider a track's doubt, the more look-alikes lie within it
 _MIN_TILT_SIGMA_RAD = math.radians(2)
 
 
@@ -39,7 +40,8 @@ class Follower:
             self._matcher.level(picture, guess.ned_from_body, estimator.above_ground_m, cells)
             for cells in (SEARCH_CELLS, TRACK_CELLS, FINE_CELLS)
         )
-        unsure = 3 * estimator.ground_sigma_m(self._middle_ray) > (RADIUS - 1) * cell_grid(self._area, quick).gsd_m
+        sigma_cells = estimator.ground_sigma_m(self._middle_ray) / cell_grid(self._area, quick).gsd_m
+        unsure, spare = 3 * sigma_cells > RADIUS - 1, math.inf
         tilt_sigma = math.hypot(_MIN_TILT_SIGMA_RAD, *(worst_sigma(p[part, part]) for part in (DRIFT, MOUNT, SLOPE)))
         match = self._matcher.refine(picture, guess, [coarse, quick] if unsure else [quick], tilt_sigma)
         if match is not None and (thorough or unsure or match.evidence < _CLEAR_EVIDENCE):
@@ -47,10 +49,12 @@ class Follower:
             match = self._matcher.refine(picture, start, [fine], tilt_sigma)
             if match is not None:
                 track.weigh(match, chance)
-                if track.latest < (_AFTER_BREAK_SIGNIFICANCE if track.suspect else _FAINT_SIGNIFICANCE + unsure):
+                doubt = _PER_DOUBLING * math.log2(max(sigma_cells, 1)) + _AFTER_BREAK * track.suspect
+                spare = track.latest - min(_FAINT_SIGNIFICANCE + doubt, REPORTED)
+                if spare < 0:
                     return Refusal.BLURRED_FRAME if is_blurred(picture) else Refusal.NO_MATCH
         if match is None:
             return Refusal.OFF_MAP
         if track.suspect and chance >= REPORTED:  # it may have slipped onto a look-alike
             return Refusal.AMBIGUOUS
-        return match if track.accept(match, step) else Refusal.DISAGREES
+        return match if track.accept(match, step, spare / PER_NAT) else Refusal.DISAGREES

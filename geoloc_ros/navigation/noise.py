@@ -34,16 +34,17 @@ STAMP_S = 0.008  # between the image and its attitude
 LENS_HEIGHT_M = 0.25  # above the ground, when landed
 
 # The ground.
-RELIEF_M2_PER_M = 0.06  # with no elevation model: 2.5 m of rise or fall in 100 m
+RELIEF_M2_PER_M = 0.08  # with no elevation model: 3 m of rise or fall in 100 m
 RELIEF_ON_MODEL_M2_PER_M = 0.02  # what a model misses
 LANDMARK_DEPTH_HEIGHTS = 0.03  # flow follows roofs and trees as well as the ground
 SHIFT_HEIGHTS, SHIFT_SPAN_HEIGHTS = 0.008, 1.0  # leaning roofs, shadows and seams in the map
 # A hillside looks like a tilted camera, and so do tall buildings on one side of the view.
 SLOPE_RAD, SLOPE_ON_MODEL_RAD, SLOPE_SPAN_HEIGHTS = math.radians(4), math.radians(2), 1.5
+WEAK_HEIGHTS = 0.05  # for a track with the least support that is reported
 WARP_SHARE = 0.4  # where ground seems tilted the map is bent too, by this share of what such a tilt would do
 
 _MATCH_FLOOR = np.array([0.3, 0.3, 0.008, math.radians(1.5), math.radians(1.5), math.radians(0.3)])  # shift in cells
-_FAINT_EVIDENCE = 10.0  # nats, at which the floor is twice as high
+_FAINT_EVIDENCE, _FAINT_SHIFT_RANGES = 14.0, 0.03  # in nats: the floor is then about twice as high
 _MATCH_INFLATION = 3.0  # neighbouring patches share their errors
 
 
@@ -55,9 +56,15 @@ def drift(tilt_known: bool) -> tuple[float, float]:
 def of_match(match: Match) -> Array:
     """(6, 6): what the patches leave open, and what they cannot show."""
     narrow = max(match.range_m / match.span_m, 1) ** 2  # a strip fixes no scale or angle
-    faint = 1 + _FAINT_EVIDENCE / max(match.evidence, 1)
-    floor = _MATCH_FLOOR * (match.grid.gsd_m, match.grid.gsd_m, *[narrow * faint] * 4)
+    faint = (_FAINT_EVIDENCE / max(match.evidence, _FAINT_EVIDENCE / 3)) ** 2
+    shift_m = match.grid.gsd_m + faint * _FAINT_SHIFT_RANGES * match.range_m
+    floor = _MATCH_FLOOR * (shift_m, shift_m, *[narrow * (1 + faint)] * 4)
     return np.asarray(match.covariance * _MATCH_INFLATION + np.diag(floor**2))
+
+
+def sliding_share(match: Match) -> float:
+    """Of a match's error in place, what the next one will repeat. A faint match slides along a road or a hedge."""
+    return max(1 - match.evidence / _FAINT_EVIDENCE, 0) * 0.7
 
 
 @lru_cache(maxsize=256)

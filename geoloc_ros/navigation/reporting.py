@@ -11,8 +11,9 @@ from geoloc_ros.geometry.geodesy import LocalFrame
 from geoloc_ros.navigation import noise
 from geoloc_ros.navigation.calibration import Calibration
 from geoloc_ros.navigation.filter import DOWN, HEIGHT_SCALE, PLACE, TAKEOFF, VELOCITY, worst_sigma
+from geoloc_ros.navigation.integrity import REPORTED
 from geoloc_ros.navigation.messages import Position
-from geoloc_ros.navigation.track import Track
+from geoloc_ros.navigation.track import FULL_SUPPORT, Track
 
 _MAX_VELOCITY_SIGMA = 3.0  # m/s
 _MIN_DESCENT = 0.05  # of a corner's ray, for it to count as meeting the ground
@@ -43,6 +44,9 @@ class Reporter:
         true_from_plane = np.array([[1, -convergence], [convergence, 1]]) / math.hypot(1, convergence)
         extra_m2 = self.map_error_m**2 + (velocity_sigma * delay_s) ** 2
         extra_m2 += (track.tilt_doubt_rad**2 + track.warp_rad2 * noise.WARP_SHARE**2) * estimator.above_ground_m**2
+        if not track.proven:  # a weak match may rest on one corner of the view
+            weakness = min(max((FULL_SUPPORT - track.support) / (FULL_SUPPORT - REPORTED), 0), 1)
+            extra_m2 += (noise.WEAK_HEIGHTS * weakness**2 * estimator.above_ground_m) ** 2
         if mount_in_doubt:  # if the mount is turned, so is the tilt
             tilt = math.hypot(*estimator.carrier[:2, 2])
             extra_m2 += (estimator.above_ground_m * tilt * math.sin((track.heading_bias_rad or 0) / 2) * 2) ** 2

@@ -27,10 +27,11 @@ _HEIGHT = slice(2, 3)
 _MAX_STEP_S = 60.0  # after this, a longer gap leaves nothing more to forget
 _FLOW_GATE = 5.0**2  # squared sigmas
 _MATCH_GATE, _MATCH_DOUBT = 6.0**2, 3.0**2  # between the two, a match counts for less
+_FAINT_GATE = 2.0**2
 _DEAF_AFTER = 2  # flow measurements refused in a row
-_MAX_SUPPORT = 15.0  # from old ground, so that it is forgotten
+FULL_SUPPORT = 15.0  # from old ground, so that it is forgotten
 _TILT_MEMORY = 0.85  # of the record of tilts, for each view's worth of new ground
-_TILT_DOUBT, _TILT_PROOF = 2.0, 7.0  # in variances: chance gives the first on average, and the second one time in 30
+_TILT_DOUBT, _TILT_PROOF = 2.0, 8.0  # in variances: chance gives the first on average, and the second one time in 50
 _LEAST_NOVELTY = 0.02  # so that a hover still follows the compass and the barometer as they drift
 _QUARTER_TOLERANCE_RAD = math.radians(25)
 MOUNT_VERDICT_MATCHES = 3
@@ -144,11 +145,14 @@ class Track:
             self.filter.mark(ray)
             self._has_landmark = True
 
-    def accept(self, match: Match, step: Step) -> bool:
-        """Correct the track by a match, unless its place, height or heading is too far from what was expected."""
+    def accept(self, match: Match, step: Step, spare_nats: float = math.inf) -> bool:
+        """Correct the track by a match, unless its place, height or heading is too far from what was expected.
+
+        A match with little evidence to spare may surprise the track less.
+        """
         innovation = self.filter.of_match(match)
         distance2 = max(self.filter.distance2(innovation, rows) for rows in (slice(0, 2), slice(2, 3), slice(5, 6)))
-        if distance2 > _MATCH_GATE:
+        if distance2 > min(_MATCH_GATE, _FAINT_GATE + 2 * spare_nats):
             return False
         self._take(match, step, max(distance2 / _MATCH_DOUBT, 1.0) ** 2, innovation)
         return True
@@ -161,15 +165,16 @@ class Track:
         novelty, self._weighed, self.latest = _novelty(self._weighed, match), match, match.significance()
         self._first_ground = max(self._first_ground - novelty, 0)
         bar = chance + self._first_ground * max(self._first_score - chance, 0)
-        self.support = max(min(self.support + novelty * (self.latest - bar), _MAX_SUPPORT), self.latest - self.surprise)
-        self.proven |= self.support >= _MAX_SUPPORT
+        self.support = max(min(self.support + novelty * (self.latest - bar), FULL_SUPPORT), self.latest - self.surprise)
+        self.proven |= self.support >= FULL_SUPPORT
 
     def _take(self, match: Match, step: Step, inflate: float, innovation: Innovation) -> None:
         estimator, novelty = self.filter, _novelty(self.seen, match)
         tilt = estimator.carrier[:2, :2].T @ (innovation.residual[3:5] + estimator.x[SLOPE]) + estimator.x[MOUNT]
         # The same ground gives the same errors of scale and angle, so a view's worth of matches counts as about two.
         repeats = 1 / min(max(2 * novelty, _LEAST_NOVELTY), 1) if self.match else 1.0
-        estimator.update(innovation, np.sqrt(np.array([1, 1, repeats, repeats, repeats, repeats]) * inflate))
+        slides = 1 + (repeats - 1) * noise.sliding_share(match)
+        estimator.update(innovation, np.sqrt(np.array([slides, slides, repeats, repeats, repeats, repeats]) * inflate))
         if step.attitude.tilt_known:
             self._watch_tilt(tilt, novelty, innovation)
         self.match, self.seen, self.matched_s = match, match, step.t_s
@@ -187,10 +192,12 @@ class Track:
         self._tilt_sum, self._tilt_weight = self._tilt_sum * kept + tilt * weight, self._tilt_weight * kept + weight
         if self._tilt_weight == 0:
             return
-        error = self._tilt_sum / self._tilt_weight - estimator.x[MOUNT]
+        mean = self._tilt_sum / self._tilt_weight
+        error = mean - estimator.x[MOUNT]
         size2, chance2 = float(error @ error), 1 / self._tilt_weight
         self.tilt_doubt_rad = math.sqrt(max(size2 - _TILT_DOUBT * chance2, 0))
-        if size2 > _TILT_PROOF * chance2 + worst_sigma(estimator.p[MOUNT, MOUNT]) ** 2:
+        # Once the mount is plainly not as described, the description stops holding the estimate back.
+        if max(size2, mean @ mean) > _TILT_PROOF * chance2 + noise.MOUNT_RAD**2 and size2 > chance2:
             estimator.correct_mount(error, math.sqrt(chance2 / size2), innovation)
 
     def _watch_heading(self, bias_rad: float) -> None:

@@ -8,6 +8,7 @@ from scipy import fft
 
 from geoloc_ros.arrays import Array
 
+PER_NAT = 0.35  # of significance, for each nat by which the odds of a wrong place reaching it fall
 # In mean powers: weaker frequencies are not lifted, since they hold mostly noise.
 _FEATURES_FLOOR, _COLOUR_FLOOR = 2.0, 0.5
 _SHADING_CELLS = 5  # broader changes of colour are the light's or the season's
