@@ -1,9 +1,12 @@
-"""The speed table: `python -m benchmarks.speed [--only tracked match ...]`. Run it on a quiet machine.
+"""Every speed ratio: `python -m benchmarks.speed [tracked match retrieval cuda scale large dds]`, on a quiet machine.
 
-Every ratio is taken in one run, on one thread for both sides.
+Each is taken in one run, on one thread for both sides. `match` needs `pip install ".[benchmark]"`.
 """
 
 import argparse
+import os
+import subprocess
+import sys
 import time
 from collections import Counter
 
@@ -16,6 +19,15 @@ from geoloc_ros.navigation.localizer import Localizer
 from geoloc_ros.sim.flight import CAMERA
 
 _SETTLED_S = 3.0  # the cold start is timed by itself
+_MODULE = [sys.executable, "-m"]
+_OTHERS = {
+    "match": [*_MODULE, "benchmarks.matchers"],
+    "retrieval": [*_MODULE, "benchmarks.retrieval", "cpu"],
+    "cuda": [*_MODULE, "benchmarks.retrieval", "cuda"],
+    "scale": [*_MODULE, "benchmarks.retrieval", "scale"],
+    "large": [*_MODULE, "benchmarks.maps", "large"],
+    "dds": ["bash", "-c", "test/ros/setup.sh && source test/ros/env.sh && isolated python benchmarks/dds.py"],
+}
 
 
 def _ms(work, *arguments) -> float:
@@ -61,5 +73,16 @@ def tracked() -> list[tuple]:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["tracked", *_OTHERS])
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     one_thread()
-    show(("Work", "Against", "Ours, ms", "Theirs, ms", "Ratio", "Target", ""), tracked())
+    for part in parser.parse_args().parts:
+        print(f"\n## {part}", flush=True)
+        if part in _OTHERS:
+            subprocess.run(_OTHERS[part], cwd=places.RUNS.parent, check=False)
+        elif part == "tracked":
+            print(hardware())
+            show(("Work", "Against", "Ours, ms", "Theirs, ms", "Ratio", "Target", ""), tracked())
+        else:
+            parser.error(f"There is no part {part}.")

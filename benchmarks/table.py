@@ -4,6 +4,7 @@ import os
 import platform
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from itertools import chain
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -29,7 +30,7 @@ def hardware() -> str:
 def show(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """As Markdown, ready for the docs."""
     print()
-    for row in (header, ["---"] * len(header), *rows):
+    for row in chain((header, ["---"] * len(header)), rows):
         print("|", " | ".join(map(str, row)), "|", flush=True)
 
 
