@@ -20,12 +20,15 @@ from geoloc_ros.geometry.terrain import FLAT
 from geoloc_ros.registration.search import SEARCH_CELLS, TRACK_CELLS, Matcher
 
 OURS = "geoloc_ros"
-_PRIOR_M, _PLACED_M, _MARGIN_M = 14.0, 8.0, 20.0  # the prior alone is too far off to count as placed
+# How far off the prior is, and within what a frame counts as placed, which the prior alone never is; then the levels
+# that flight matches at with such a doubt. The truth is a consumer GPS's, so a tighter limit would measure that.
+PRIORS = {"tracking": (8.0, 5.0, [TRACK_CELLS]), "unsure": (14.0, 8.0, [SEARCH_CELLS, TRACK_CELLS])}
+_MARGIN_M = 6.0  # of map that the peers get beyond the prior's error
 _MAP_OFFSET_M = (-5, -2)  # from GPS, as the data's notes have it; and so are the unlogged tilts
 _TILT_DEG = {"town-a": 9, "town-b/frames/066.jpg": 8}
 
 
-def _cases(area):
+def _cases(area, prior_m: float):
     """Each frame, its prior, the ray of the view's middle, and where that truly lies on the map."""
     rng = np.random.default_rng(0)
     for name in ("town-a", "town-b"):
@@ -35,7 +38,7 @@ def _cases(area):
             truth = np.add(area.frame.to_local(*flight.truth[file]), _MAP_OFFSET_M)
             bearing = rng.uniform(0, math.tau)
             prior = Pose(
-                np.array([*truth + _PRIOR_M * np.array([math.cos(bearing), math.sin(bearing)]), -frame.height_m]),
+                np.array([*truth + prior_m * np.array([math.cos(bearing), math.sin(bearing)]), -frame.height_m]),
                 attitude,
             )
             yield frame.image, flight.camera, prior, _middle(prior) - prior.position[:2] + truth
@@ -45,7 +48,7 @@ def _middle(pose: Pose) -> np.ndarray:
     return FLAT.intersect(pose.position, pose.ned_from_body[None, :, 2])[0, :2]
 
 
-def compare() -> dict[str, tuple[int, int, float]]:
+def compare(prior_m: float, placed_m: float, most_cells: list[int]) -> dict[str, tuple[int, int, float]]:
     """For each method: frames placed, frames tried, and the median milliseconds."""
     one_thread()
     torch.set_num_threads(1)
@@ -67,9 +70,9 @@ def compare() -> dict[str, tuple[int, int, float]]:
         times[name].append(spent * 1000)
         errors[name].append(math.inf if found is None else math.dist(found, truth))
 
-    for image, camera, prior, truth in _cases(area):
+    for image, camera, prior, truth in _cases(area, prior_m):
         height_m, picture = prior.height_m(FLAT), Picture(image, camera)
-        levels = [matcher.level(picture, prior.ned_from_body, height_m, cells) for cells in (SEARCH_CELLS, TRACK_CELLS)]
+        levels = [matcher.level(picture, prior.ned_from_body, height_m, cells) for cells in most_cells]
 
         def ours(picture=picture, prior=prior, levels=levels):
             match = matcher.refine(picture, prior, levels, 0.1)
@@ -80,7 +83,7 @@ def compare() -> dict[str, tuple[int, int, float]]:
         low, high = outline.min(0), outline.max(0)
         for name, (peer, gsd_m) in methods.items():
             grid = Grid.around(*(low + high) / 2, gsd_m, *(np.round((high - low) / gsd_m / 32) * 32).astype(int))
-            margin = round(_MARGIN_M / gsd_m)
+            margin = round((prior_m + _MARGIN_M) / gsd_m)
             window = grid.window(-margin, -margin, grid.rows + 2 * margin, grid.columns + 2 * margin)
             view, mask = rectify(picture, prior, FLAT, grid, colour=True)
             view, pixel = view * mask[..., None], grid.to_pixels(_middle(prior))
@@ -93,14 +96,18 @@ def compare() -> dict[str, tuple[int, int, float]]:
 
                 record(name, theirs, truth, 1 if "LightGlue" in name else 3)
     return {
-        name: (sum(e <= _PLACED_M for e in errors[name]), len(errors[name]), np.median(times[name])) for name in errors
+        name: (sum(e <= placed_m for e in errors[name]), len(errors[name]), np.median(times[name])) for name in errors
     }
 
 
 if __name__ == "__main__":
-    results = compare()
     print(hardware())
-    show(
-        ("Method", "Placed", "ms", "Times ours"),
-        [(name, f"{n} of {of}", f"{ms:.1f}", f"{ms / results[OURS][2]:.1f}") for name, (n, of, ms) in results.items()],
-    )
+    for case, prior in PRIORS.items():
+        results = compare(*prior)
+        show(
+            (f"{case.title()}: a prior {prior[0]:.0f} m off", f"Within {prior[1]:.0f} m", "ms", "Times ours"),
+            [
+                (name, f"{n} of {of}", f"{ms:.1f}", f"{ms / results[OURS][2]:.1f}")
+                for name, (n, of, ms) in results.items()
+            ],
+        )

@@ -44,7 +44,7 @@ def tracked() -> list[tuple]:
         area = places.area(mapped)
         localizer, locate = Localizer(area, CAMERA, live=True), area.retriever.locate
         area.retriever.locate = lambda *view, locate=locate: counts.update(retrievals=1) or locate(*view)
-        for index, frame in enumerate(frames):
+        for frame in frames:
             before = counts.copy()
             spent = _ms(localizer.step, frame)
             if frame.t_s < _SETTLED_S:

@@ -38,5 +38,4 @@ class DenseFeatures:
         A cell's length is under 1 and says how far it can be trusted. Cells outside the mask are 0.
         """
         cells: Array = self._session.run(None, {"image": normalise(grey, mask)[None, None]})[0][0]
-        cells[~mask[::STRIDE, ::STRIDE]] = 0
-        return cells
+        return np.asarray(cv2.copyTo(cells, np.ascontiguousarray(mask[::STRIDE, ::STRIDE]).view(np.uint8)))

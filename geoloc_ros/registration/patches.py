@@ -9,6 +9,10 @@ from geoloc_ros.registration.view import PATCH
 
 RADIUS = 5  # cells searched to each side
 _SIDE = 2 * RADIUS + 1
+_LINE, _REACH = PATCH * CHANNELS, PATCH + 2 * RADIUS
+# (map row and patch row) → the mean over the pairs of rows that lie each dy apart.
+_DIAGONALS = (np.subtract(*np.divmod(np.arange(_REACH * PATCH), PATCH))[:, None] == range(_SIDE)) / np.float32(PATCH**2)
+_BATCH = 10  # patches whose map rows fit in the CPU's cache
 _STEPS = np.arange(-RADIUS, RADIUS + 1, dtype=np.float32)
 _GAIN = 20.0  # nats for a mean dot product of 1
 _RIGHT_SHARE = 0.35  # of patches that find their place in a right match across seasons
@@ -26,28 +30,33 @@ _DERIVATIVES = np.array(
 )
 
 
-def _correlate(view: Array, window: Array) -> Array:
-    """(patch rows, patch columns, dy, dx) mean dot products, for a `window` RADIUS cells wider on each side."""
-    down, across = view.shape[0] // PATCH, view.shape[1] // PATCH
-    line = PATCH * CHANNELS  # one row of one patch is contiguous, so rows meet rows in a matrix product
+def _correlate(view: Array, window: Array) -> tuple[Array, Array]:
+    """For each patch that shows anything: its (x, y) among the patches, and its mean dot products by (dy, dx)."""
+    patches = view.reshape(view.shape[0] // PATCH, PATCH, -1, _LINE)
+    rows, columns = np.nonzero(patches[..., ::CHANNELS].any((1, 3)))
+    # One row of one patch is contiguous, so rows meet rows in a matrix product: every map row, at every dx.
     row, cell, item = window.strides
-    shape = (down, across, _SIDE, PATCH + 2 * RADIUS, line)
+    shape = (len(patches), patches.shape[2], _SIDE, _REACH, _LINE)
     map_rows = as_strided(window, shape, (PATCH * row, PATCH * cell, cell, row, item))
-    patch_rows = np.ascontiguousarray(view.reshape(down, PATCH, across, 1, line).transpose(0, 2, 3, 4, 1))
-    products = map_rows @ patch_rows
-    a, b, dx, map_row, patch_row = products.strides
-    diagonals = as_strided(products, (PATCH, down, across, _SIDE, _SIDE), (map_row + patch_row, a, b, map_row, dx))
-    return np.asarray(np.ascontiguousarray(diagonals).sum(0) / PATCH**2)
+    patch_rows = np.ascontiguousarray(patches[rows, :, columns].swapaxes(1, 2))
+    products = np.empty((len(rows), _SIDE * _REACH, PATCH), np.float32)
+    for start in range(0, len(rows), _BATCH):
+        some = slice(start, start + _BATCH)
+        np.matmul(
+            map_rows[rows[some], columns[some]].reshape(-1, _SIDE * _REACH, _LINE), patch_rows[some], products[some]
+        )
+    scores = products.reshape(-1, _REACH * PATCH) @ _DIAGONALS
+    return np.column_stack([columns, rows]), scores.reshape(-1, _SIDE, _SIDE).swapaxes(1, 2)
 
 
 class Patches:
     """The patches that both the view and the map show. Offsets are (x, y) cells from the view to the map."""
 
     def __init__(self, view: Array, window: Array) -> None:
-        scores = _correlate(view, np.ascontiguousarray(window))
-        rows, columns = np.nonzero(scores[:, :, RADIUS, RADIUS])
-        self.centres = np.column_stack([columns, rows]) * PATCH + (PATCH - 1) / 2
-        self._logits = scores[rows, columns] * np.float32(_GAIN)
+        places, scores = _correlate(view, np.ascontiguousarray(window))
+        shared = scores[:, RADIUS, RADIUS] != 0
+        self.centres = places[shared] * PATCH + (PATCH - 1) / 2
+        self._logits = np.multiply(scores[shared], np.float32(_GAIN), order="C")
         odds = np.exp(self._logits)
         self._odds = odds / odds.mean((1, 2), keepdims=True)
 
