@@ -239,7 +239,7 @@ def formats(outside: Path, folder: Path) -> float:
 
 
 def elsewhere() -> None:
-    """The senseFly photos are on none of the maps. A test tries them on `beach`, and the rest are too coarse to try."""
+    """The senseFly photos are on none of the maps. A test tries them on `beach`, and those left out are too coarse."""
     flight, table = open_flight(places.data() / "files/photos-sensefly"), []
     for name in (*FILLERS, "town", "farm", "paddies"):
         localizer = Localizer(places.area(name), flight.camera, flight.settings(Settings()))

@@ -20,9 +20,9 @@ from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.localizer import MIN_CELLS as MIN_CELLS
 from geoloc_ros.registration.view import cell_grid
 
-# Chosen on the places of `python -m benchmarks.check --design`.
-BLIND = 0.02  # below this, a third to three quarters of the frames went without a match
-WEAK = 0.10  # 76% to 93% of the failures lay below this, depending on the routes flown
+# Chosen on the places of `python -m benchmarks.check --design`. The ranges are over two sets of 21 routes.
+BLIND = 0.02  # below this, 29% to 74% of the frames went without a match
+WEAK = 0.10  # 76% to 94% of the failures lay below this
 
 _VIEW_PX = 80  # along a view's side
 _EDGE_PX = 9  # an edge must be straight for this long
@@ -57,7 +57,7 @@ class Outlook:
         if height_m < self.lowest_m:
             return 0.0
         pixel_m, side, gain = self._scale(height_m)
-        rgb, mask = self.area.read(Grid.around(*place, pixel_m, side + 2 * _RIM_PX, side + 2 * _RIM_PX))
+        rgb, mask = self.area.read(Grid.around(place[0], place[1], pixel_m, *(side + 2 * _RIM_PX,) * 2))
         view = _edges(rgb, mask)[_RIM_PX:-_RIM_PX, _RIM_PX:-_RIM_PX]
         return float(_lesser_eigenvalue(view.mean((0, 1))) * gain)
 
