@@ -1,7 +1,7 @@
 """The papers' ablations, rerun small on naip-years: `python -m benchmarks.ablations [--seeds 3]`.
 
-Every weight of a ResNet-18 is trained, on 64-pixel pictures, for one epoch. A site's last year is its satellite
-picture. Its drone views are cut from the other years, at any heading. Chico and Riverside are the test.
+Every weight of a DINOv2-small is trained, on 56-pixel pictures, for one epoch. A site's last year is its satellite
+picture. Each other year gives a drone view, at any heading. Chico and Riverside are the test.
 """
 
 import argparse
@@ -20,14 +20,14 @@ from geoloc_ros.training.evaluate import evaluate
 from geoloc_ros.training.folders import open_folder
 from geoloc_ros.training.recipe import load_recipe
 
-_SIDE, _VIEWS_A_YEAR, _TEST_CITIES = 64, 2, ("chico", "riverside")
+_SIDE, _TEST_CITIES = 56, ("chico", "riverside")
 _SMALL = [
-    "encoder.backbone=resnet18.a1_in1k",
+    "encoder.backbone=vit_small_patch14_dinov2.lvd142m",
     f"encoder.image_px={_SIDE}",
     "encoder.dimensions=256",
     "schedule.epochs=1",
     "schedule.batch=32",
-    "schedule.learning_rate=1e-3",
+    "schedule.learning_rate=2e-5",
     "schedule.warm_up=0.1",
 ]
 _CHANGES = {
@@ -60,7 +60,7 @@ def _lay_out(root: Path) -> None:
         sites[path.stem.rpartition("_")[0]].append(path)
     for site, (*earlier, last) in sites.items():
         pictures = [("satellite", last, 0.0, 1.0)] * bool(earlier)
-        pictures += [("drone", path, rng.uniform(0, 360), rng.uniform(1, 1.15)) for path in earlier * _VIEWS_A_YEAR]
+        pictures += [("drone", path, rng.uniform(0, 360), rng.uniform(1, 1.15)) for path in earlier]
         for number, (side, path, heading_deg, zoom) in enumerate(pictures):
             warp = cv2.getRotationMatrix2D((127.5, 127.5), heading_deg, zoom)
             middle = cv2.warpAffine(cv2.imread(str(path)), warp, (256, 256))[38:-38, 38:-38]  # no corner is blank

@@ -1,5 +1,7 @@
 # geoloc-train adapt: tunes an encoder's head to one area, in minutes on a CPU.
-# The encoder and the loss are those of the checkpoint that it starts from.
+# The encoder and the rest of the loss are those of the checkpoint that it starts from.
+loss:
+  temperature: 0.01 # where the shipped encoder's ended
 augment:
   seasons: true
   colour_target: 0.1

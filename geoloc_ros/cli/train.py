@@ -55,7 +55,7 @@ def adapt(
         before, after, kept = runs.adapt(recipe, data, out, progress, start)
     if rank() == 0:
         _show([("held out, before", before), ("held out, after", after)])
-        print("Kept the new encoder." if kept else "Training did not help here, so the encoder is kept as it was.")
+        print("Kept the new encoder." if kept else "R@1 rose by no more than chance, so the encoder is kept as it was.")
         words = [*imagery, "--height", f"{recipe.views.height_m:g}", "--encoder", out / runs.CHECKPOINT]
         print("Next: geoloc map build", shlex.join(map(str, [*words, *(["--crs", crs] if crs else [])])))
 

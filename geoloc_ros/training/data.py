@@ -34,8 +34,7 @@ class Pictures:
     picture: Callable[[int], Picture]
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(NamedTuple):
     """Find each of `queries`, which are of the side `asking`, in a `gallery` of the other side."""
 
     asking: str

@@ -131,5 +131,6 @@ def open_folder(root: Path, side: int, progress: Progress, training: bool = True
             progress("Checking images", done, len(paths))
     numbers = {name: float(i) for i, name in enumerate(sorted(set().union(*tested)))} | {_IGNORED_CLASS: np.nan}
     sets = [_pictures(classes, numbers, side) for classes in tested]
-    backward = sets[2:] or sets[::-1]
+    shown = {name: paths for name, paths in tested[1].items() if name in tested[0]}  # a distractor has no answer
+    backward = sets[2:] or [sets[1] if shown == tested[1] else _pictures(shown, numbers, side), sets[0]]
     return Dataset(_pairs(train[0], train[1], side), [Task("drone", *sets[:2]), Task("satellite", *backward)])

@@ -1,6 +1,7 @@
 """A whole run in its folder: train, evaluate, and keep the checkpoint."""
 
 import json
+import math
 import shutil
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -104,15 +105,17 @@ def train(recipe: Recipe, data: Dataset, folder: Path, progress: Progress, start
 def adapt(recipe: Recipe, data: Dataset, folder: Path, progress: Progress, start: Path) -> tuple[Result, Result, bool]:
     """Train on from `start`, and leave the better of the two as `CHECKPOINT` in `folder`.
 
-    Returns the held-out results before and after, and whether the new model was kept.
+    The new one must raise R@1 by more than its standard error. Views of one date are an easy test, and a smaller gain
+    there can go with a loss on real ones. Returns the results before and after, and whether the new one was kept.
     """
     encoder, mixed = new_encoder(recipe, data.training, start), recipe.schedule.mixed_precision
     claim(folder, recipe, data.training, start)
     before = evaluate(encoder, data.tasks, progress, mixed)
     adapted = folder / "adapted.safetensors"
     after = evaluate(_trained(encoder, recipe, data.training, adapted, folder, progress), data.tasks, progress, mixed)
-    old, new = ((each[0].recall.at_1, each[0].recall.average_precision) for each in (before, after))
+    old, new = before[0].recall.at_1, after[0].recall.at_1
+    better = new - old > math.sqrt(old * (1 - old) / before[0].queries)
     if ranks.rank() == 0:
-        write_whole(folder / CHECKPOINT, (adapted if new > old else start).read_bytes())
+        write_whole(folder / CHECKPOINT, (adapted if better else start).read_bytes())
     _record(folder, {"before": before, "after": after})
-    return before[0], after[0], new > old
+    return before[0], after[0], better

@@ -51,6 +51,14 @@ def test_training_lowers_the_loss_and_evaluate_repeats_its_figures(tiny, paired,
     ]
 
 
+def test_tiles_with_no_drone_view_are_distractors_and_never_queries(tiny, university, train, tmp_path):
+    (university / "test" / "query_drone").rename(university / "test" / "drone")
+    (university / "test" / "gallery_satellite").rename(university / "test" / "satellite")
+    train("fit", tiny, university, "-o", tmp_path / "run")
+    sizes = [(each["queries"], each["gallery"]) for each in results(tmp_path / "run")["after"]]
+    assert sizes == [(6, 5), (6, 3), (3, 6)]
+
+
 def test_a_seed_fixes_the_checkpoint(tiny, university, train, tmp_path):
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
         train("fit", tiny, university, "-o", tmp_path / name, schedule__seed=seed)
