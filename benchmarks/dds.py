@@ -1,12 +1,12 @@
 """Image stamp to NavSatFix through real DDS, and the time from a node's start to its first fix.
 
-    test/ros/setup.sh && source test/ros/env.sh && isolated python benchmarks/dds.py
+    test/ros/setup.sh && source test/ros/env.sh && isolated python -m benchmarks.dds
 
 The built-in flight is published at 1280×720 and 30 Hz, on the wall clock, so run it on an idle machine.
 """
 
 import argparse
-import platform
+import os
 import signal
 import subprocess
 import sys
@@ -21,7 +21,10 @@ from rclpy.executors import SingleThreadedExecutor
 from sensor_msgs.msg import CameraInfo, Image, Imu, NavSatFix
 from std_msgs.msg import Header
 
+from benchmarks.table import hardware, met, show
+
 RATE_HZ = 30
+LAUNCHED = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # as the launch file starts a node
 
 
 def echo():
@@ -34,7 +37,7 @@ def echo():
 
 @contextmanager
 def running(*command):
-    process = subprocess.Popen([sys.executable, *map(str, command)], stderr=subprocess.DEVNULL)
+    process = subprocess.Popen([sys.executable, *map(str, command)], env=LAUNCHED, stderr=subprocess.DEVNULL)
     try:
         yield
     finally:
@@ -111,13 +114,8 @@ class Aircraft:
 
 def row(name, answers, frames):
     latency_ms, gap_ms = (answers[:, 0] - answers[:, 1]) * 1000, np.diff(answers[:, 0]).max() * 1000
-    figures = (np.median(latency_ms), np.percentile(latency_ms, 95), gap_ms)
-    print(
-        f"| {name} | {len(answers)} of {frames} | {answers[:, 2].sum():.0f} | "
-        + " | ".join(f"{ms:.1f}" for ms in figures)
-        + " |"
-    )
-    return figures[0]
+    figures = np.round([np.median(latency_ms), np.percentile(latency_ms, 95), gap_ms], 1)
+    return name, f"{len(answers)} of {frames}", int(answers[:, 2].sum()), *figures
 
 
 def measure(seconds, folder):
@@ -128,20 +126,17 @@ def measure(seconds, folder):
     bridge = ["-m", "geoloc_ros.nodes.autopilot_bridge"]
     aircraft = Aircraft(seconds)
     frames = len(aircraft.ticks)
-    print(f"{platform.machine()}, Python {platform.python_version()}, 1280×720 rgb8 at {RATE_HZ} Hz\n")
-    print(
-        "| Node | Answered | Placed | Median, ms | 95th percentile, ms | Longest gap, ms |\n|---|---|---|---|---|---|"
-    )
+    print(f"{hardware()}, 1280×720 rgb8 at {RATE_HZ} Hz")
 
-    with running(__file__, "--echo"):
+    with running("-m", __spec__.name, "--echo"):
         aircraft.await_subscriber()
         answers = aircraft.play(aircraft.ticks)[0]
-        baseline_ms = row("Echo of the header", answers * (1, 1, 0), frames)
+        echoed = row("Echo of the header", answers * (1, 1, 0), frames)
     aircraft.await_subscriber(False)
     with running(*localizer):
         aircraft.await_subscriber()
         aircraft.play(aircraft.ground)
-        ours_ms = row("Localizer, from a cold start", aircraft.play(aircraft.ticks)[0], frames)
+        tracked = row("Localizer, from a cold start", aircraft.play(aircraft.ticks)[0], frames)
     aircraft.await_subscriber(False)
     began = time.time()
     with running(*localizer), running(*bridge):  # started in flight, with the barometer's zero from the run before
@@ -150,13 +145,15 @@ def measure(seconds, folder):
     aircraft.mirror()
     with running(*localizer):
         aircraft.await_subscriber()
-        row("Localizer, searching throughout", aircraft.play(aircraft.ticks)[0], frames)
+        searched = row("Localizer, searching throughout", aircraft.play(aircraft.ticks)[0], frames)
 
-    print(f"\nThe localizer adds {ours_ms - baseline_ms:.1f} ms at the median.")
+    header = ("Node", "Answered", "Placed", "Median, ms", "95th percentile, ms", "Longest gap, ms")
+    show(header, (echoed, tracked, searched))
+    added_ms = tracked[3] - echoed[3]
+    print(f"\nThe localizer adds {added_ms:.1f} ms at the median. At most 10: {met(added_ms <= 10)}")
     for name, times in (("NavSatFix", answers[answers[:, 2] > 0, 0]), ("MAVLink fix", sent)):
-        print(
-            f"From starting both nodes to the first {name}: " + (f"{times[0] - began:.1f} s" if len(times) else "none")
-        )
+        first_s = min(times, default=np.inf) - began
+        print(f"From starting both nodes to the first {name}: {first_s:.1f} s. At most 5: {met(first_s <= 5)}")
     if len(sent) > 1:
         print(f"MAVLink interval: {np.median(np.diff(sent)) * 1000:.0f} ms, at most {np.diff(sent).max() * 1000:.0f}")
 

@@ -1,5 +1,7 @@
 import csv
 import json
+import re
+from pathlib import Path
 from xml.etree import ElementTree
 
 import cv2
@@ -16,6 +18,7 @@ from geoloc_ros.errors import InputError
 from geoloc_ros.flights.open import open_flight
 from geoloc_ros.resources import data_home
 from geoloc_ros.sim import gazebo
+from geoloc_ros.sim.options import Errors, Mission, Payload
 from geoloc_ros.sim.sitl import prepare
 
 UTM, WEST, TOP = "EPSG:32755", 700_000, 6_100_000  # far from the zone's meridian, so grid north is 1.3° off true
@@ -115,6 +118,12 @@ def test_a_folder_of_the_users_own_is_never_written_into(imagery, tmp_path, comm
 def test_an_impossible_option_is_named(imagery, tmp_path, option):
     with pytest.raises(InputError, match=option[0]):
         geoloc("simulate", imagery, "-o", tmp_path, *option)
+
+
+def test_the_manual_names_every_option_of_simulate():
+    section = (Path(__file__).parents[2] / "docs/simulation.md").read_text().split("## Rehearse")[1].split("\n## ")[0]
+    options = {name.replace("_", "-") for model in (Mission, Payload, Errors) for name in model.model_fields}
+    assert set(re.findall(r"`--([a-z-]+)`", section)) == options | {"dem", "crs"}
 
 
 def test_the_demo_refuses_the_folder_of_the_default_map():
