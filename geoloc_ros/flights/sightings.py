@@ -48,7 +48,7 @@ class Sightings:
 
 def collect(flight: Flight, area: Map, localizer: Localizer, progress: Progress) -> Sightings | None:
     """Fly the flight as replay does, and only afterwards look at its GPS. None if no frame has both."""
-    rows = []
+    rows: list[tuple[float, Array, Array, Array, bool, bool]] = []
     for done, (name, frame) in enumerate(flight.frames(), 1):
         localizer.step(frame)
         progress(done, len(flight.records))

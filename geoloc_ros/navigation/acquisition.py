@@ -118,7 +118,7 @@ class Acquisition:
         retriever = self._retriever
         outline = footprint(picture.camera, ned_from_camera) * height_m
         middle = (outline.min(0) + outline.max(0)) / 2
-        grid = Grid.around(*middle, retriever.view_gsd_m, retriever.view_px, retriever.view_px)
+        grid = Grid.around(middle[0], middle[1], retriever.view_gsd_m, retriever.view_px, retriever.view_px)
         view = rectify(picture, Pose(np.array([0, 0, -height_m]), ned_from_camera), FLAT, grid, colour=True)
         places = retriever.locate(*view, sectors * _RETRIEVED_PER_SECTOR)[0]
         if expected.hint is not None:

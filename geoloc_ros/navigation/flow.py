@@ -43,7 +43,8 @@ class Keyframe:
         low, high = outline.min(0), outline.max(0)
         gsd = math.sqrt(max(area(outline), 1e-4) / _VIEW_PIXELS)
         rows, columns = np.clip((high - low) / gsd, 16, 320).astype(int).tolist()
-        self._grid = Grid.around(*((low + high) / 2), gsd, rows, columns)
+        north, east = (low + high) / 2
+        self._grid = Grid.around(north, east, gsd, rows, columns)
         self._view, mask = self._level(picture, self.pose)
         contrast = cv2.blur(cv2.absdiff(self._view, (128.0,)), _WINDOW)
         inside = cv2.erode(mask.view(np.uint8), _BORDER, borderValue=(0,)) & (contrast > _MIN_CONTRAST)

@@ -9,7 +9,7 @@ from geoloc_ros.errors import Refusal
 from geoloc_ros.geometry.rectify import Picture
 
 _BLANK_LEVELS = 1.0  # the standard deviation of a covered lens or a white-out, after noise is averaged away
-_BLURRED_RATIO = 0.08  # of fine detail to coarse. Sharp frames give 0.4 or more.
+_BLURRED_RATIO = 0.2  # of fine detail to coarse. Sharp frames give 0.4 or more.
 _STILL_RATIO = 0.2  # of the change that the expected movement would make
 _MUST_MOVE_PX = 0.25
 
@@ -28,9 +28,9 @@ def _slope(image: Array) -> float:
 
 
 def is_blurred(picture: Picture) -> bool:
-    """Whether there are shapes but no edges, at the scale that matching uses."""
-    times = _halvings(picture, 320)
-    return _detail(picture.halved(times)) < _BLURRED_RATIO * _detail(picture.halved(times + 3))
+    """Whether there are shapes but no edges. At a finer scale, sensor noise would pass for edges."""
+    times = _halvings(picture, 80)
+    return _detail(picture.halved(times)) < _BLURRED_RATIO * _detail(picture.halved(times + 2))
 
 
 class Health:

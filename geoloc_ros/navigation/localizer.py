@@ -34,6 +34,7 @@ _FIX_S = 1.5  # after a match
 MIN_CELLS = 500  # in a view: eight patches
 _MIN_DESCENT = math.cos(math.radians(62))  # of the image's middle
 _MAP_ERROR_M, _LOST_SIGMA_M, _LOST_SIGMA_HEIGHTS = 3.0, 15.0, 0.05
+_FORGOTTEN = 2.0  # times the sigma at which a track is lost
 _AIRBORNE_M = 3.0
 _CLOCK_RESET_S, _CLOCK_RESET_FRAMES = 1.0, 5
 _FIRST_STEP_S = 60.0
@@ -75,6 +76,16 @@ class Localizer:
         self.match: Match | None = None  # that corrected the reported track in the last frame
         self._restart()
 
+    def _restart(self) -> None:
+        """Begin a new run of stamps. Nothing that depends on time is kept."""
+        self._t_s = self._tried_s = -math.inf
+        self._late = 0
+        self._reason: Refusal | None = Refusal.NO_MATCH
+        self._health, self._delay = Health(), Delay(self.calibration.delay_s or 0)
+        self._odometry, self._searcher = Odometry(self._mount), Searcher(self._acquisition, self._live)
+        if self._tracks:
+            self._tracks = Tracks(self._tracks.belief)
+
     def start_at(self, lat: float, lon: float) -> None:
         """Where the aircraft is now. On frames that are `landed` it is reported, and odometry carries it up.
 
@@ -108,16 +119,6 @@ class Localizer:
         if self._searcher.step(step, picture, tracks, self._hint) and tracks.leader is None:
             self._reason = Refusal.NO_MATCH
         return self._estimate(step, tracks, fault)
-
-    def _restart(self) -> None:
-        """Begin a new run of stamps. Nothing that depends on time is kept."""
-        self._t_s = self._tried_s = -math.inf
-        self._late = 0
-        self._reason: Refusal | None = Refusal.NO_MATCH
-        self._health, self._delay = Health(), Delay(self.calibration.delay_s or 0)
-        self._odometry, self._searcher = Odometry(self._mount), Searcher(self._acquisition, self._live)
-        if self._tracks:
-            self._tracks = Tracks(self._tracks.belief)
 
     def _in_order(self, t_s: float) -> bool:
         if not math.isfinite(t_s):
@@ -161,8 +162,11 @@ class Localizer:
             limit_m = self.settings.lost_sigma_m or max(
                 _LOST_SIGMA_M, _LOST_SIGMA_HEIGHTS * track.filter.above_ground_m
             )
-            if step.t_s - track.matched_s > _FIX_S and not self._reporter.sigma_m(track) <= limit_m:
-                tracks.drop(track)
+            sigma_m = self._reporter.sigma_m(track)
+            if step.t_s - track.matched_s > _FIX_S and not sigma_m <= limit_m:
+                track.suspect = True  # unfit to fly on, but still the best place to look
+                if track is not tracks.leader or step.landed or not sigma_m <= _FORGOTTEN * limit_m:
+                    tracks.drop(track)
         return tracks
 
     def _first_belief(self, step: Step) -> Track:
@@ -195,7 +199,7 @@ class Localizer:
         track = tracks.trusted(2 * self._reporter.sigma_m(tracks.belief), step.alone)
         if track is None:
             if any(rival.support >= REPORTED and not tracks.clear(rival) for rival in tracks.rivals):
-                reason = Refusal.AMBIGUOUS
+                reason: Refusal | None = Refusal.AMBIGUOUS
             else:
                 reason = Refusal.DISAGREES if tracks.leader and not tracks.leader.suspect else self._reason
             return Estimate(step.t_s, Status.LOST, None, fault or reason or Refusal.CONFIRMING)

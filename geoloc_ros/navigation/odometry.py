@@ -59,7 +59,7 @@ class Odometry:
         self._rates = np.zeros(3)
         self._yaw, self._yaw_rate = 0.0, 0.0
         self._slip: float | None = 0.0
-        self._carrier = np.eye(3)
+        self._carrier: Array = np.eye(3)
 
     def step(self, frame: Frame, dt_s: float, picture: Picture | None, mount_error: Array) -> Step:
         """`picture` is None for a frame that is not to be trusted. `mount_error` (2,) only steadies the views."""

@@ -60,7 +60,7 @@ class Track:
         self.misses = self.wins = self.losses = 0  # each counts attempts in a row
         self.match: Match | None = None
         self.matched_s = -math.inf
-        self.suspect = False  # odometry broke, so the aircraft could be anywhere
+        self.suspect = False  # odometry broke, or has run too long, so the aircraft could be elsewhere
         self.heading_bias_rad: float | None = None
         self._has_landmark, self._refused = False, 0
 
