@@ -9,7 +9,7 @@ from geoloc_ros.errors import Refusal
 from geoloc_ros.geometry.rectify import Picture
 
 _BLANK_LEVELS = 1.0  # the standard deviation of a covered lens or a white-out, after noise is averaged away
-_BLURRED_RATIO = 0.2  # of fine detail to coarse. Sharp frames give 0.4 or more.
+_BLURRED_RATIO = 0.3  # of fine detail to coarse. Sharp real frames give 0.6 or more.
 _STILL_RATIO = 0.2  # of the change that the expected movement would make
 _MUST_MOVE_PX = 0.25
 
