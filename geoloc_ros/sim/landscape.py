@@ -136,7 +136,7 @@ class _Surveyor:
                     front, depth = rng.uniform(38, 50, 2) if farm else (rng.uniform(15, 23), rng.uniform(24, 38))
                     plot = rectangle(gate + inward * (width / 2 + 3 + depth / 2), along, front, depth)
                     if self._claim(plot):
-                        self._settle(plot, gate, along, inward, width / 2 + 3, farm)
+                        self._settle(plot, gate, along, inward, width / 2 + 3, bool(farm))
 
     def _settle(self, plot: Array, gate: Array, along: Array, inward: Array, verge_m: float, farm: bool) -> None:
         rng = self._rng
@@ -154,7 +154,8 @@ class _Surveyor:
             parts.append((house + inward * 13 + along * rng.uniform(-5, 5), along, rng.uniform(4, 6), 3.5, True))
         self.land.buildings += [Building(*part[:4], gate, part[4]) for part in parts]
         for corner in plot[rng.random(4) < 0.45]:
-            self.land.trees.append((*corner + rng.normal(0, 1, 2), rng.uniform(1.8, 4), rng.random() < 0.3))
+            x, y = corner + rng.normal(0, 1, 2)
+            self.land.trees.append((x, y, rng.uniform(1.8, 4), rng.random() < 0.3))
 
     def plant(self) -> None:
         rng = self._rng
@@ -173,7 +174,9 @@ class _Surveyor:
                     self._tree(place, 3, 6.5, 0.1)
         for hedge in self.land.hedges:
             for place in np.linspace(hedge[:-1], hedge[1:], 3)[:2].reshape(-1, 2) if rng.random() < 0.45 else ():
-                self._tree(place + rng.normal(0, 0.5, 2), *((3, 5.5) if rng.random() < 0.1 else (1.3, 2.3)), 0.05)
+                spot = place + rng.normal(0, 0.5, 2)
+                smallest_m, largest_m = (3, 5.5) if rng.random() < 0.1 else (1.3, 2.3)
+                self._tree(spot, smallest_m, largest_m, 0.05)
         for edge in self.land.waters:
             for place in edge[rng.random(len(edge)) < 0.8]:
                 self._tree(place + rng.normal(0, 4, 2), 2, 5.5, 0.05)
@@ -188,7 +191,7 @@ class _Surveyor:
             self.land.trees.append((x, y, self._rng.uniform(smallest_m, largest_m), self._rng.random() < evergreen))
 
     def _claim(self, plot: Array) -> bool:
-        inside = np.linspace(np.linspace(*plot[:2], 12), np.linspace(plot[3], plot[2], 12), 12).astype(int)
+        inside = np.linspace(np.linspace(plot[0], plot[1], 12), np.linspace(plot[3], plot[2], 12), 12).astype(int)
         free = inside.min() >= 0 and inside.max() < SIDE_M and self._taken[inside[..., 1], inside[..., 0]].mean() < 0.05
         if free:
             self._take(plot)
