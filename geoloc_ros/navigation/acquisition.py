@@ -25,6 +25,7 @@ from geoloc_ros.registration.significance import PER_NAT, colour_agreement
 from geoloc_ros.registration.view import cell_grid
 
 _GUESS_COST, _SECTOR_COST, _RETRIEVAL_COST, _REFINE_COST, _FINE_COST = 1.0, 0.15, 7.0, 3.0, 12.0
+_LOAD_COST = 1.0
 _RETRIEVED_PER_SECTOR = 3
 _FAN_DEG = 30  # headings that share one retrieval
 _TILT_SIGMA_RAD = 0.1
@@ -102,6 +103,7 @@ class Acquisition:
                 places = self._retrieve(picture, attitude, middle_m, level, expected, sweep.skipped + sweep.sectors)
                 sectors = correlation.sectors_at(self._area, level, places)[sweep.skipped :][: sweep.sectors]
                 yield _RETRIEVAL_COST
+            yield from (_LOAD_COST for sector in sectors if self._matcher.load(level, sector))
             for turn, scale in itertools.product(turns, sweep.scales if sectors else ()):
                 attitude = rotation(turn, 0, 0) @ expected.ned_from_camera
                 candidates += self._matcher.candidates(picture, attitude, expected.height_m * scale, level, sectors)

@@ -20,7 +20,8 @@ _LEAD = 2.6  # by which a place must beat the next
 _TWIN_RATIO = 0.75  # a second place that scores this share of the first is the same ground to look at
 _LEAST_CHANCE = 5.5
 _PLAIN_SURPRISE = 0.5  # of a heading and a height that a narrow search would have found
-_CHANCE_MEMORY_S = 30.0
+_MOST_CHANCE = 14.0  # that is remembered: twins that score more are there to be compared as rivals
+_CHANCE_MEMORY_S = 45.0
 _PATIENCE = 3  # attempts in a row
 _MAX_RIVALS = 4
 _SAME_PLACE_HEIGHTS = 0.06
@@ -68,7 +69,8 @@ class Tracks:
             self.rivals.remove(track)
 
     def advance(self, step: Step) -> None:
-        self.chance = max(self.chance * math.exp(-step.dt_s / _CHANCE_MEMORY_S), _LEAST_CHANCE)
+        kept = 0 if step.alone else math.exp(-step.dt_s / _CHANCE_MEMORY_S)
+        self.chance = _LEAST_CHANCE + (min(self.chance, _MOST_CHANCE) - _LEAST_CHANCE) * kept
         for track in self.all:
             track.advance(step)
         if self.belief not in self.all:

@@ -18,7 +18,7 @@ from geoloc_ros.navigation.acquisition import (
     Work,
 )
 from geoloc_ros.navigation.filter import YAW
-from geoloc_ros.navigation.integrity import REPORTED, Tracks
+from geoloc_ros.navigation.integrity import PLAUSIBLE, REPORTED, Tracks
 from geoloc_ros.navigation.odometry import Step
 from geoloc_ros.navigation.track import Track
 
@@ -110,7 +110,7 @@ class Searcher:
                 search.belief.moved_to(found.match, search.step, found.significance, found.surprise)
                 for found in end.value
             ]
-            for track, step in itertools.product(newcomers, search.since):
+            for track, step in itertools.product((new for new in newcomers if new.support >= PLAUSIBLE), search.since):
                 track.advance(step)
             tracks.admit(newcomers)
             self._search = None

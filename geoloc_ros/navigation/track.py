@@ -28,6 +28,7 @@ _MAX_STEP_S = 60.0  # after this, a longer gap leaves nothing more to forget
 _FLOW_GATE = 5.0**2  # squared sigmas
 _MATCH_GATE, _MATCH_DOUBT = 6.0**2, 3.0**2  # between the two, a match counts for less
 _FAINT_GATE = 2.0**2
+_GRAVITY_M_S2, _UNEXPLAINED_M_S2, _MAX_LEAN = 9.8, 6.0, 1.0
 _DEAF_AFTER = 2  # flow measurements refused in a row
 FULL_SUPPORT = 15.0  # from old ground, so that it is forgotten
 _TILT_MEMORY = 0.85  # of the record of tilts, for each view's worth of new ground
@@ -134,10 +135,17 @@ class Track:
             if self.filter.distance2(innovation) < _FLOW_GATE:
                 self.filter.update(innovation, biases=False)
                 self._refused = 0
+                self.suspect |= can_match and self._defies_inertia()
             else:
                 self._has_landmark, self._refused = False, self._refused + 1
         if step.new_ray is not None or not self._has_landmark:
             self._mark(step)
+
+    def _defies_inertia(self) -> bool:
+        """A cloud is nearer than the ground, so flow passing onto it shows an acceleration that no tilt explains."""
+        north, east, down = self.filter.carrier[:, 2].tolist()
+        explained = _GRAVITY_M_S2 * min(math.hypot(north, east) / max(down, 0.1), _MAX_LEAN)
+        return math.hypot(*self.filter.x[ACCELERATION][:2].tolist()) > _UNEXPLAINED_M_S2 + explained
 
     def _mark(self, step: Step) -> None:
         ray = step.ray if step.new_ray is None else step.new_ray

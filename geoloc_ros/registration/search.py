@@ -39,6 +39,12 @@ class Matcher:
     def level(self, picture: Picture, ned_from_body: Array, height_m: float, most_cells: int) -> int:
         return level_for(self._area, area(footprint(picture.camera, ned_from_body)) * height_m**2, most_cells)
 
+    def load(self, level: int, sector: tuple[int, int]) -> bool:
+        """Make a sector ready to search, and say whether that took any work."""
+        misses = self._spectrum.cache_info().misses
+        self._spectrum(level, sector)
+        return self._spectrum.cache_info().misses > misses
+
     def candidates(
         self, picture: Picture, ned_from_body: Array, height_m: float, level: int, sectors: list[tuple[int, int]]
     ) -> list[Candidate]:
