@@ -71,7 +71,7 @@ class Filter:
         self.forget(TAKEOFF, 1e3)
         self.forget(HEIGHT_SCALE, noise.HEIGHT_SCALE)
         self.forget(YAW, noise.COMPASS_RAD)
-        self.forget(MOUNT, mount_sigma_rad)
+        self.forget(MOUNT, noise.LEARNED_MOUNT * mount_sigma_rad)
         self.forget(SHIFT, noise.SHIFT_HEIGHTS * height_m)
         self.forget(SLOPE, self._slope_sigma)
         self._refresh()

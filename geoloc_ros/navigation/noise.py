@@ -24,9 +24,9 @@ COMPASS_RAD2_PER_RAD = math.radians(2) ** 2  # its error changes with the headin
 FREE_TURN_RAD_S = math.radians(30)  # with neither compass nor flow
 MOUNT_RAD = math.radians(1.5)  # mounted by eye. `Track` widens it when the images keep disagreeing.
 LEAST_MOUNT_RAD = math.radians(0.3)  # after a calibration
-# The filter learns the mount from ground that misleads it in ways that it does not model, so this share of the first
-# doubt is always reported. It and the focal length's doubt weigh most on an oblique camera.
-UNLEARNED_MOUNT = 0.6
+# Ground misleads the filter about the mount in ways that it does not model. So it learns only a share of the first
+# doubt, and the other is always reported. That and the focal length's doubt weigh most on an oblique camera.
+LEARNED_MOUNT, UNLEARNED_MOUNT = 0.55, 0.85
 FOCAL_SCALE, CALIBRATED_FOCAL_SCALE = 0.03, 0.01
 FLOW_RAD = math.radians(0.06)  # the attitude's jitter from frame to frame is most of it
 FLOW_FLOOR_M = 0.03
