@@ -5,6 +5,7 @@ which do not hold them; `python -m benchmarks.stills` prints how near those come
 and estates resemble each other more than woods do. So a place must also stand clear of `Tracks.chance`.
 """
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -22,9 +23,11 @@ _LEAST_CHANCE = 5.5
 _PLAIN_SURPRISE = 0.5  # of a heading and a height that a narrow search would have found
 _MOST_CHANCE = 14.0  # that is remembered: twins that score more are there to be compared as rivals
 _CHANCE_MEMORY_S = 45.0
+_BEYOND_DOUBT = 1.8  # times the next best
+_SLACK = 0.5  # for the track that is being reported, so that it does not flicker
 _PATIENCE = 3  # attempts in a row
 _MAX_RIVALS = 4
-_SAME_PLACE_HEIGHTS = 0.06
+_SAME_PLACE_HEIGHTS, _LAYERS_HEIGHTS = 0.06, 0.5
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ class Tracks:
         self.leader: Track | None = None
         self.rivals: list[Track] = []
         self.chance = _LEAST_CHANCE  # the most that a second-best place has lately scored on the same frame
+        self._alone = True  # the frame is a still, with no neighbours to wait for
 
     @property
     def all(self) -> list[Track]:
@@ -71,6 +75,7 @@ class Tracks:
     def advance(self, step: Step) -> None:
         kept = 0 if step.alone else math.exp(-step.dt_s / _CHANCE_MEMORY_S)
         self.chance = _LEAST_CHANCE + (min(self.chance, _MOST_CHANCE) - _LEAST_CHANCE) * kept
+        self._alone = step.alone
         for track in self.all:
             track.advance(step)
         if self.belief not in self.all:
@@ -89,6 +94,7 @@ class Tracks:
             elif track.support >= (REPORTED - 1 if self.leader and not self.leader.suspect else PLAUSIBLE):
                 self.rivals = [other for other in self.rivals if other is not known] + [track]
         self.rivals = sorted(self.rivals, key=lambda track: -track.support)[:_MAX_RIVALS]
+        self._note_spread()
 
     def judge(self) -> None:
         """After every track has had an attempt at the same frame: drop the failed, and promote a clear winner."""
@@ -117,28 +123,40 @@ class Tracks:
             self.lead_with(best)
 
     def clear(self, track: Track) -> bool:
-        """Whether a rival stands clear of chance and of the other rivals."""
-        others = (other.support for other in self.rivals if other is not track)
-        return track.support >= REPORTED and not rivalled(track.support, max([self.chance, *others]))
+        """Whether a rival stands clear of chance and of the other rivals.
 
-    def trusted(self, agreement_m: float, alone: bool) -> Track | None:
-        """The track to report. A rival that is winning silences the leader, unless it is within `agreement_m`.
-
-        A frame that is `alone` has no neighbours to wait for.
+        In video the search goes on for as long as it fails, and in the end it is lucky. So a place that it found at an
+        odd heading or height must score more, and one among look-alikes must also hold on new ground.
         """
+        next_best = max([self.chance, *(other.support for other in self.rivals if other is not track)])
+        support, reported = track.support, track is self.belief
+        if not (self._alone or reported):
+            odd = track.surprise > _PLAIN_SURPRISE and support < CONFIRMED
+            untested = track.first_ground or track.latest < next_best
+            if odd or (next_best >= REPORTED - 1 and untested and support < _BEYOND_DOUBT * next_best):
+                return False
+        return support >= REPORTED - _SLACK * reported and not rivalled(support, next_best)
+
+    def trusted(self, agreement_m: float) -> Track | None:
+        """The track to report. A rival that is winning silences the leader, unless it is within `agreement_m`."""
         leader = self.leader
         if leader and not leader.suspect:
             best = self._best_rival()
             winning = best and not best.losses and (best.wins or leader.misses)
             return None if best and winning and math.dist(best.place, leader.place) > agreement_m else leader
         best = next(filter(self.clear, self.rivals), None)
-        if best and not alone and best.surprise > _PLAIN_SURPRISE and best.support < CONFIRMED:
-            return None  # a wide search goes on for as long as it fails, and in time it is lucky
         self.belief = best or self.belief
         return best
 
     def _best_rival(self) -> Track | None:
         return next((rival for rival in self.rivals if not rival.misses and self.clear(rival)), None)
+
+    def _note_spread(self) -> None:
+        """Two good matches close together are one view in two layers: ground, and leaning roofs or moved cranes."""
+        for track, other in itertools.permutations(self.rivals, 2):
+            apart_m, good = math.dist(track.place, other.place), max(REPORTED, track.support / _BEYOND_DOUBT)
+            if other.support >= good and apart_m < _LAYERS_HEIGHTS * track.filter.above_ground_m:
+                track.spread_m = max(track.spread_m, apart_m)
 
     def _note_runner_up(self, tracks: list[Track]) -> None:
         """Of two places, at least one is wrong. A twin counts in full only until it is measured again."""

@@ -196,7 +196,7 @@ class Localizer:
         tracks.judge()
 
     def _estimate(self, step: Step, tracks: Tracks, fault: Refusal | None) -> Estimate:
-        track = tracks.trusted(2 * self._reporter.sigma_m(tracks.belief), step.alone)
+        track = tracks.trusted(2 * self._reporter.sigma_m(tracks.belief))
         if track is None:
             if any(rival.support >= REPORTED and not tracks.clear(rival) for rival in tracks.rivals):
                 reason: Refusal | None = Refusal.AMBIGUOUS

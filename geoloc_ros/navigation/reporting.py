@@ -44,6 +44,7 @@ class Reporter:
         true_from_plane = np.array([[1, -convergence], [convergence, 1]]) / math.hypot(1, convergence)
         extra_m2 = self.map_error_m**2 + (velocity_sigma * delay_s) ** 2
         extra_m2 += (track.tilt_doubt_rad**2 + track.warp_rad2 * noise.WARP_SHARE**2) * estimator.above_ground_m**2
+        extra_m2 += (track.spread_m / 2) ** 2
         if not track.proven:  # a weak match may rest on one corner of the view
             weakness = min(max((FULL_SUPPORT - track.support) / (FULL_SUPPORT - REPORTED), 0), 1)
             extra_m2 += (noise.WEAK_HEIGHTS * weakness**2 * estimator.above_ground_m) ** 2

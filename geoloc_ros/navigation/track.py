@@ -33,6 +33,7 @@ _DEAF_AFTER = 2  # flow measurements refused in a row
 FULL_SUPPORT = 15.0  # from old ground, so that it is forgotten
 _TILT_MEMORY = 0.85  # of the record of tilts, for each view's worth of new ground
 _TILT_DOUBT, _TILT_PROOF = 2.0, 8.0  # in variances: chance gives the first on average, and the second one time in 50
+_WEIGHED_NOVELTY = 0.12  # less than this may be the matches' own jitter, which in a hover would add up
 _LEAST_NOVELTY = 0.02  # so that a hover still follows the compass and the barometer as they drift
 _QUARTER_TOLERANCE_RAD = math.radians(25)
 MOUNT_VERDICT_MATCHES = 3
@@ -54,7 +55,8 @@ class Track:
         self.support = 0.0  # on the scale of `registration.significance`, gathered over new ground
         self.latest = 0.0  # the significance of the last attempt, where that was measured
         self._weighed: Match | None = None
-        self._first_ground, self._first_score = 1.0, 0.0  # the share still in view of the ground that it was found on
+        self.first_ground, self._first_score = 1.0, 0.0  # the share still in view of the ground that it was found on
+        self.spread_m = 0.0  # to a near place that it beat, over the same ground
         self.proven = False  # its support has been full, or it was given
         self.surprise = 0.0  # what its heading and height cost it when it was found
         self.links = 0  # matches joined by unbroken odometry
@@ -114,6 +116,7 @@ class Track:
         height_m = estimator.above_ground_m
         moved_m = math.hypot(*estimator.x[3:5].tolist()) * dt_s + abs(step.turned_rad) * self._reach * height_m
         estimator.predict(min(dt_s, 0.1) if step.landed else dt_s, step.attitude, step.yaw_variance, moved_m)
+        self.spread_m *= math.exp(-moved_m / (noise.SLOPE_SPAN_HEIGHTS * height_m))
         if step.height_m is not None:
             estimator.observe(_HEIGHT, -step.height_m, noise.BAROMETER_M)
         if step.landed:
@@ -127,7 +130,7 @@ class Track:
             self.links, self.suspect = 0, self.suspect or can_match
         # Flow that defies inertia is following something else, such as a cloud. Only the map can say when that ends.
         if self._refused >= _DEAF_AFTER and can_match:
-            self._has_landmark = False
+            self._has_landmark, self.suspect = False, True
             return
         if step.ray is not None and self._has_landmark:
             innovation = self.filter.of_flow(step.ray, step.ray_sigma_rad)
@@ -170,9 +173,10 @@ class Track:
 
         A look-alike goes on scoring while it stays in view, so the ground that the track was found on raises the bar.
         """
-        novelty, self._weighed, self.latest = _novelty(self._weighed, match), match, match.significance()
-        self._first_ground = max(self._first_ground - novelty, 0)
-        bar = chance + self._first_ground * max(self._first_score - chance, 0)
+        novelty, self.latest = _novelty(self._weighed, match), match.significance()
+        novelty, self._weighed = (novelty, match) if novelty >= _WEIGHED_NOVELTY else (0.0, self._weighed)
+        self.first_ground = max(self.first_ground - novelty, 0)
+        bar = chance + self.first_ground * max(self._first_score - chance, 0)
         self.support = max(min(self.support + novelty * (self.latest - bar), FULL_SUPPORT), self.latest - self.surprise)
         self.proven |= self.support >= FULL_SUPPORT
 
@@ -222,4 +226,4 @@ def _novelty(before: Match | None, match: Match) -> float:
     if before is None:
         return 1.0
     grown = 1 - (before.range_m / match.range_m) ** 2
-    return min(math.dist(before.anchor, match.anchor) / match.span_m + max(grown, 0), 1.0)
+    return min(math.dist(before.anchor, match.anchor) / max(match.span_m, match.range_m) + max(grown, 0), 1.0)
