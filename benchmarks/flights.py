@@ -82,8 +82,8 @@ def _gap(flights: list[np.ndarray]) -> list[tuple]:
     ]
 
 
-def simulated(share: float, only: list[str]) -> list[tuple]:
-    chosen = [each for each in scenarios.scenarios(share) if not only or {each.kind, str(each.seed)} & set(only)]
+def simulated(share: float, only: list[str], seed: int) -> list[tuple]:
+    chosen = [each for each in scenarios.scenarios(share, seed) if not only or {each.kind, str(each.seed)} & set(only)]
     for name in {each.map for each in chosen}:
         places.area(name)
     for name in {each.ground for each in chosen}:
@@ -172,8 +172,9 @@ def real() -> list[tuple]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--share", type=float, default=1.0, help="of each simulated flight's length")
+    parser.add_argument("--seed", type=int, default=0, help="of the first flight: another gives other routes")
     parser.add_argument("--only", nargs="+", default=[], help="kinds or numbers of simulated flights, or 'real'")
     options = parser.parse_args()
     one_thread()
-    table = [] if options.only == ["real"] else simulated(options.share, options.only)
+    table = [] if options.only == ["real"] else simulated(options.share, options.only, options.seed)
     show(("Check", "Target", "Measured", ""), table + (real() if not options.only or "real" in options.only else []))

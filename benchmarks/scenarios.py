@@ -30,7 +30,7 @@ class Scenario:
     duration_s: float
 
 
-def scenarios(share: float) -> list[Scenario]:
+def scenarios(share: float, first_seed: int = 0) -> list[Scenario]:
     """At a `share` of 1, over 50,000 frames, more than a third of them hostile."""
     pairs = [(f"{name}-b", f"{name}-a") for name in places.season_pairs()]
     plan = [("joplin", *pair, 140) for pair in JOPLIN * 5]
@@ -43,7 +43,9 @@ def scenarios(share: float) -> list[Scenario]:
     plan += [("off the edge", flown, f"{mapped}+west", 80) for flown, mapped in JOPLIN * 2]
     plan += [("repeating ground", f"{a}+{side}", f"{b}+{side}", 40) for a, b in JOPLIN for side in (24, 60, 150)]
     plan += [(kind, *pair, 65) for kind in HOSTILE[3:] for pair in (*JOPLIN, pairs[2], pairs[3])]
-    return [Scenario(kind, flown, mapped, seed, s * share) for seed, (kind, flown, mapped, s) in enumerate(plan)]
+    return [
+        Scenario(kind, flown, mapped, seed, s * share) for seed, (kind, flown, mapped, s) in enumerate(plan, first_seed)
+    ]
 
 
 def _route(scenario: Scenario, height_m: float) -> np.ndarray:
