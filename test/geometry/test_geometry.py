@@ -111,7 +111,7 @@ def test_a_spot_in_the_image_is_rectified_onto_its_ground(camera, yaw, pitch, x,
     pixel = round(x * 640), round(y * 480)
     ray = pose.ned_from_body @ camera.rays(np.array([pixel]))[0]
     ground = (pose.position + ray * 100 / ray[2])[:2]
-    grid = Grid.around(*ground + (3.3, -4.1), 0.5, 96, 96)
+    grid = Grid.around(ground[0] + 3.3, ground[1] - 4.1, 0.5, 96, 96)
     view, mask = rectify(
         Picture(cv2.circle(np.zeros((480, 640), np.uint8), pixel, 4, 255, -1), camera), pose, FLAT, grid
     )
