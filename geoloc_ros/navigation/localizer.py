@@ -197,15 +197,15 @@ class Localizer:
 
     def _estimate(self, step: Step, tracks: Tracks, fault: Refusal | None) -> Estimate:
         track = tracks.trusted(2 * self._reporter.sigma_m(tracks.belief))
+        turned = 0 if self.settings.gimbal else (track or tracks.belief).quarter_turns
+        if turned >= MOUNT_VERDICT_MATCHES:
+            return Estimate(step.t_s, Status.LOST, None, Refusal.WRONG_MOUNT)
         if track is None:
             if any(rival.support >= REPORTED and not tracks.clear(rival) for rival in tracks.rivals):
                 reason: Refusal | None = Refusal.AMBIGUOUS
             else:
                 reason = Refusal.DISAGREES if tracks.leader and not tracks.leader.suspect else self._reason
             return Estimate(step.t_s, Status.LOST, None, fault or reason or Refusal.CONFIRMING)
-        turned = 0 if self.settings.gimbal else track.quarter_turns
-        if turned >= MOUNT_VERDICT_MATCHES:
-            return Estimate(step.t_s, Status.LOST, None, Refusal.WRONG_MOUNT)
         confirmed, recent = track is tracks.leader, step.t_s - track.matched_s <= _FIX_S
         if not confirmed and (fault or not recent):
             return Estimate(step.t_s, Status.LOST, None, fault or Refusal.CONFIRMING)
