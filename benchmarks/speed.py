@@ -8,17 +8,17 @@ import os
 import subprocess
 import sys
 import time
-from collections import Counter
+from unittest import mock
 
 import cv2
 import numpy as np
 
 from benchmarks import places, scenarios
 from benchmarks.table import hardware, met, one_thread, show
+from geoloc_ros.navigation.acquisition import Acquisition
 from geoloc_ros.navigation.localizer import Localizer
 from geoloc_ros.sim.flight import CAMERA
 
-_SETTLED_S = 3.0  # the cold start is timed by itself
 _MODULE = [sys.executable, "-m"]
 _OTHERS = {
     "match": [*_MODULE, "benchmarks.matchers"],
@@ -26,49 +26,47 @@ _OTHERS = {
     "cuda": [*_MODULE, "benchmarks.retrieval", "cuda"],
     "scale": [*_MODULE, "benchmarks.retrieval", "scale"],
     "large": [*_MODULE, "benchmarks.maps", "large"],
-    "dds": ["bash", "-c", "test/ros/setup.sh && source test/ros/env.sh && isolated python benchmarks/dds.py"],
+    "dds": ["bash", "-c", "test/ros/setup.sh && source test/ros/env.sh && isolated python -m benchmarks.dds"],
 }
 
 
-def _ms(work, *arguments) -> float:
+def _timed(work, *arguments):
     began = time.thread_time()
-    work(*arguments)
-    return (time.thread_time() - began) * 1000
+    return work(*arguments), (time.thread_time() - began) * 1000
 
 
 def tracked() -> list[tuple]:
-    """The mean frame of two 30 s flights at 10 Hz, so that each bears its share of matches and retrievals."""
-    ours, theirs, counts, sift = [], [], Counter(), cv2.SIFT_create()
-    for seed, (flown, mapped) in enumerate(scenarios.JOPLIN):
-        frames = [frame for frame, _ in scenarios.frames(scenarios.Scenario("joplin", flown, mapped, seed, 33))]
-        area = places.area(mapped)
-        localizer, locate = Localizer(area, CAMERA, live=True), area.retriever.locate
-        area.retriever.locate = lambda *view, locate=locate: counts.update(retrievals=1) or locate(*view)
-        for frame in frames:
-            before = counts.copy()
-            spent = _ms(localizer.step, frame)
-            if frame.t_s < _SETTLED_S:
-                counts.subtract(counts - before)
-                continue
-            ours.append(spent)
-            counts.update(matches=localizer.match is not None)
-        for frame in frames[::15]:
-            theirs.append(_ms(sift.detectAndCompute, cv2.cvtColor(frame.image, cv2.COLOR_RGB2GRAY), None))
-    ratio, seconds = np.mean(theirs) / np.mean(ours), len(ours) / 10
-    work = (
-        f"A tracked frame, with {counts['matches'] / seconds:.1f} matches "
-        f"and {counts['retrievals'] / seconds:.1f} retrievals a second"
-    )
+    """The mean frame of four 40 s flights at 10 Hz, so that each bears its share of matches and retrievals.
+
+    A frame is tracked once the position is fit to fly on. Until then the map is being searched.
+    """
+    frames, theirs, sift = [], [], cv2.SIFT_create()
+    for seed, (flown, mapped) in enumerate(scenarios.JOPLIN * 2):
+        flight = [frame for frame, _ in scenarios.frames(scenarios.Scenario("joplin", flown, mapped, seed, 40))]
+        area, opinions = places.area(mapped), []
+        localizer, search = Localizer(area, CAMERA, live=True), Acquisition.search
+        with mock.patch.object(Acquisition, "search", lambda *a, o=opinions, s=search: o.append(1) or s(*a)):
+            for frame in flight:
+                estimate, ms = _timed(localizer.step, frame)
+                fit = bool(estimate.position and estimate.position.velocity_ned)
+                frames.append((fit, ms, localizer.match is not None, len(opinions)))
+                opinions.clear()
+        theirs += [
+            _timed(sift.detectAndCompute, cv2.cvtColor(f.image, cv2.COLOR_RGB2GRAY), None)[1] for f in flight[::20]
+        ]
+    fit, ms, matches, searches = np.array(frames).T
+    fit, sift_ms = fit > 0, np.mean(theirs)
+    ratio, rates = sift_ms / ms[fit].mean(), (10 * each[fit].mean() for each in (matches, searches))
+    work = "{:,} tracked frames, with {:.1f} matches and {:.1f} retrievals a second".format(fit.sum(), *rates)
     return [
+        (work, f"{ms[fit].mean():.1f}", f"{sift_ms:.1f}", f"{ratio:.1f}×", f"15×: {met(ratio >= 15)}"),
         (
-            work,
-            "SIFT describing it",
-            f"{np.mean(ours):.2f}",
-            f"{np.mean(theirs):.1f}",
-            f"{ratio:.1f}×",
-            "15×",
-            met(ratio >= 15),
-        )
+            f"{(~fit).sum():,} frames before that",
+            f"{ms[~fit].mean():.1f}",
+            f"{sift_ms:.1f}",
+            f"{sift_ms / ms[~fit].mean():.1f}×",
+            "",
+        ),
     ]
 
 
@@ -83,6 +81,6 @@ if __name__ == "__main__":
             subprocess.run(_OTHERS[part], cwd=places.RUNS.parent, check=False)
         elif part == "tracked":
             print(hardware())
-            show(("Work", "Against", "Ours, ms", "Theirs, ms", "Ratio", "Target", ""), tracked())
+            show(("Work", "Ours, ms", "SIFT, ms", "Ratio", "Target"), tracked())
         else:
             parser.error(f"There is no part {part}.")
