@@ -25,7 +25,7 @@ setup(
         *shared("launch", "config", "models"),
     ],
     install_requires=[
-        "av>=14",
+        "av>=14,<19",  # later ones have no metadata_errors
         "backports.zstd; python_version < '3.14'",
         "faiss-cpu",
         "jinja2",

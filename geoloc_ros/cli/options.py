@@ -4,7 +4,8 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from types import GenericAlias
+from typing import Annotated, Any, get_args, get_origin
 
 import typer
 from pydantic import BaseModel, ValidationError
@@ -38,11 +39,18 @@ def with_models(command: Callable[..., None]) -> Callable[..., None]:
     for name, model in models.items():
         for field, info in model.model_fields.items():  # a field that two models share is one option
             option = typer.Option(_flag(field), help=info.description, rich_help_panel=name.capitalize())
-            annotation: Any = Annotated[info.annotation, option]
+            annotation: Any = Annotated[_plain(info.annotation), option]
             shown.setdefault(field, inspect.Parameter(field, keyword, default=info.default, annotation=annotation))
     filled.__signature__ = inspect.Signature(list(shown.values()))  # type: ignore[attr-defined]
     filled.__annotations__ = {name: parameter.annotation for name, parameter in shown.items()}
     return filled
+
+
+def _plain(annotation: Any) -> Any:
+    """Without the limits on a tuple's items, which Typer cannot read on Python 3.10. The model checks them."""
+    if get_origin(annotation) is not tuple:
+        return annotation
+    return GenericAlias(tuple, tuple(getattr(item, "__origin__", item) for item in get_args(annotation)))
 
 
 def _flag(field: str) -> str:

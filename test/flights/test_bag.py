@@ -161,7 +161,7 @@ def test_raw_encodings_with_padded_rows_give_the_same_orange(encoding, rows):
     pixels = np.tile(np.uint8(rows), (8 // len(rows), 4 if encoding.startswith(("bayer", "yuv")) else 8))
     padded = np.pad(pixels, ((0, 0), (0, 4)))
     message = SimpleNamespace(encoding=encoding, width=8, height=8, step=padded.shape[1], data=padded.ravel())
-    assert to_image(message)[4, 4] == pytest.approx([200, 100, 50], abs=2)
+    assert (to_image(message)[4, 4]).astype(int) == pytest.approx([200, 100, 50], abs=2)
 
 
 @pytest.fixture(scope="module", params=["mcap", "sqlite3", "ros1"])
