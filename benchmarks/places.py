@@ -11,11 +11,11 @@ import cv2
 import numpy as np
 import rasterio
 
-from geoloc_ros.flights.flight import Flight, LatLon
+from geoloc_ros.flights.flight import Flight
 from geoloc_ros.flights.open import open_flight
 from geoloc_ros.geometry.attitude import rotation
 from geoloc_ros.geometry.camera import Camera
-from geoloc_ros.geometry.geodesy import LocalFrame
+from geoloc_ros.geometry.geodesy import LatLon, LocalFrame
 from geoloc_ros.geometry.grid import Grid
 from geoloc_ros.geometry.rectify import footprint
 from geoloc_ros.maps.build import build_map

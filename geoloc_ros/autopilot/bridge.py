@@ -12,8 +12,8 @@ from geoloc_ros.autopilot import parameters
 from geoloc_ros.autopilot.causes import Cause, Finding
 from geoloc_ros.autopilot.encoder import Encoder, Route, degrees_e7
 from geoloc_ros.autopilot.sender import Sender, Solution
-from geoloc_ros.autopilot.watch import Clock, Watch
 from geoloc_ros.geometry.geodesy import offset_m
+from geoloc_ros.sensors.watch import Clock, Watch
 
 # HIL_GPS cannot state a velocity's error. PX4 assumes this one, from our parameter files.
 _MAX_SIGMA_VELOCITY_M_S = 2.0

@@ -14,8 +14,8 @@ from geoloc_ros.flights.flight import Flight, check_length
 from geoloc_ros.flights.images import check_size, decode_ahead
 from geoloc_ros.flights.options import FlightOptions
 from geoloc_ros.flights.sensors import Sensors
-from geoloc_ros.flights.telemetry import from_enu_flu, pressure_altitude_m
 from geoloc_ros.geometry.camera import Camera
+from geoloc_ros.sensors.telemetry import from_enu_flu, pressure_altitude_m
 
 _IMAGES = ("Image", "CompressedImage")
 _OUR_FIX = "geoloc/fix"

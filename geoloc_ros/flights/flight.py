@@ -7,10 +7,10 @@ from pathlib import Path
 from geoloc_ros.arrays import Array
 from geoloc_ros.errors import InputError
 from geoloc_ros.geometry.camera import Camera
+from geoloc_ros.geometry.geodesy import LatLon
 from geoloc_ros.navigation.messages import Frame
 from geoloc_ros.navigation.settings import Settings
-
-LatLon = tuple[float, float]
+from geoloc_ros.sensors.samples import no_samples
 
 MAX_FRAMES = 500_000  # over four hours at 30 Hz; their results take about 1 GB
 
@@ -26,14 +26,17 @@ class Record:
     pitch_deg: float | None = None
     roll_deg: float | None = None
     landed: bool = False
+    airspeed_m_s: float | None = None
+    zoom: float = 1.0
 
     def frame(self, image: Array | None) -> Frame:
-        return Frame(self.t_s, image, self.height_m, self.yaw_deg, self.pitch_deg, self.roll_deg, self.landed)
+        angles = self.yaw_deg, self.pitch_deg, self.roll_deg
+        return Frame(self.t_s, image, self.height_m, *angles, self.landed, self.airspeed_m_s, self.zoom)
 
 
 @dataclass(frozen=True)
 class Flight:
-    """Images stay on disk until `frames` asks for them. GPS is in `truth` and nowhere else."""
+    """Images stay on disk until `frames` asks for them. GPS is in `truth` and `gps`, and in no frame."""
 
     path: Path
     camera: Camera
@@ -43,6 +46,9 @@ class Flight:
     truth: dict[str, LatLon] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # what the user should know, such as where a cut file ends
     gimbal: bool = False  # the angles are a gimbal's own
+    imu: Array = field(default_factory=no_samples)  # (N, 7) as `IMU_COLUMNS`, in order of time
+    gps: Array = field(default_factory=no_samples)  # (N, 7) as `GPS_COLUMNS`: what a receiver said, right or wrong
+    true_velocities: dict[str, tuple[float, float, float]] = field(default_factory=dict)  # north, east, down
 
     def settings(self, given: Settings) -> Settings:
         """The user's settings, with what the recording itself shows."""
@@ -58,8 +64,3 @@ class Flight:
 def check_length(path: Path, frames: int) -> None:
     if frames > MAX_FRAMES:
         raise InputError(f"{path} holds more than {MAX_FRAMES:,} frames, which is the limit. Split it into parts.")
-
-
-def is_place(lat: float, lon: float) -> bool:
-    """False for NaN, and for the (0, 0) that receivers report before they have a fix."""
-    return abs(lat) <= 90 and abs(lon) <= 180 and (lat, lon) != (0, 0)

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from geoloc_ros.errors import InputError
 from geoloc_ros.flights.cameras import given_camera, read_camera, write_camera
-from geoloc_ros.flights.flight import Flight, LatLon, Record, is_place
+from geoloc_ros.flights.flight import Flight, Record
 from geoloc_ros.flights.images import decode_ahead, encode_image, read_image
 from geoloc_ros.flights.options import FlightOptions
 from geoloc_ros.geometry.camera import Camera
+from geoloc_ros.geometry.geodesy import LatLon, is_place
 from geoloc_ros.navigation.messages import Frame
 from geoloc_ros.tables import Table, number_cell
 

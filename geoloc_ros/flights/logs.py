@@ -16,7 +16,7 @@ from pyulog import ULog
 
 from geoloc_ros.errors import InputError
 from geoloc_ros.flights.sensors import Sensors
-from geoloc_ros.flights.telemetry import from_angles, pressure_altitude_m
+from geoloc_ros.sensors.telemetry import from_angles, pressure_altitude_m
 
 _MAX_LOG_BYTES = 2 * 10**9  # ten hours of PX4's default logging
 _FIX_3D = 3

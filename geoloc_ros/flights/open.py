@@ -4,10 +4,11 @@ from pathlib import Path
 
 from geoloc_ros.errors import InputError
 from geoloc_ros.flights.cameras import wrong_size
-from geoloc_ros.flights.flight import Flight, LatLon
+from geoloc_ros.flights.flight import Flight
 from geoloc_ros.flights.folder import open_folder
 from geoloc_ros.flights.options import FlightOptions
 from geoloc_ros.flights.photos import open_photos, photos_in
+from geoloc_ros.geometry.geodesy import LatLon
 
 _BAGS = (".bag", ".active", ".mcap", ".db3")
 _LOGS = (".srt", ".ulg", ".bin", ".log", ".tlog")

@@ -14,11 +14,12 @@ from PIL.ExifTags import GPS, IFD, Base
 
 from geoloc_ros.errors import InputError
 from geoloc_ros.flights.cameras import camera_from_35mm, centred_camera, given_camera, no_camera, read_camera
-from geoloc_ros.flights.flight import Flight, LatLon, Record, check_length, is_place
+from geoloc_ros.flights.flight import Flight, Record, check_length
 from geoloc_ros.flights.images import UNREADABLE, check_size, decode_ahead, open_header, read_image
 from geoloc_ros.flights.options import FlightOptions
-from geoloc_ros.flights.telemetry import from_angles, from_gimbal, to_angles
 from geoloc_ros.geometry.camera import Camera
+from geoloc_ros.geometry.geodesy import LatLon, is_place
+from geoloc_ros.sensors.telemetry import from_angles, from_gimbal, to_angles
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff")
 _MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}  # FocalPlaneResolutionUnit

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import cv2
 
 from geoloc_ros.arrays import Array
-from geoloc_ros.flights.flight import Flight, LatLon
+from geoloc_ros.flights.flight import Flight
 from geoloc_ros.flights.images import encode_image
+from geoloc_ros.geometry.geodesy import LatLon
 from geoloc_ros.navigation.localizer import Localizer
 from geoloc_ros.navigation.messages import Estimate
 

@@ -9,9 +9,8 @@ import numpy as np
 
 from geoloc_ros.arrays import Array
 from geoloc_ros.errors import Refusal
-from geoloc_ros.flights.flight import LatLon
 from geoloc_ros.flights.replay import Result
-from geoloc_ros.geometry.geodesy import offset_m
+from geoloc_ros.geometry.geodesy import LatLon, offset_m
 from geoloc_ros.navigation.messages import Position, Status
 
 FALSE_SIGMAS = 5.0  # PX4's own gate

@@ -10,8 +10,8 @@ from geoloc_ros.arrays import Array
 from geoloc_ros.errors import InputError
 from geoloc_ros.flights.flight import Flight, Record
 from geoloc_ros.flights.options import FlightOptions
-from geoloc_ros.flights.telemetry import Quaternion, Series, Telemetry, from_gimbal_status
 from geoloc_ros.geometry.camera import Camera
+from geoloc_ros.sensors.telemetry import Quaternion, Series, Telemetry, from_gimbal_status
 
 _ZERO_WINDOW_S = 10.0  # long enough to outvote the rotors' wash at lift-off, and too short for the weather
 _RESTING_S = 2.0
@@ -33,6 +33,10 @@ class Sensors(Telemetry):
     @property
     def has_height(self) -> bool:
         return bool(self.heights or self.barometer or self.estimated)
+
+    def record(self, name: str, t_s: float) -> Record:
+        yaw_deg, pitch_deg, roll_deg = self.attitude(t_s)
+        return Record(name, t_s, self.height(t_s), yaw_deg, pitch_deg, roll_deg, self.landed(t_s))
 
     def flight(
         self,

@@ -6,10 +6,9 @@ from collections import Counter
 from pathlib import Path
 
 from geoloc_ros.errors import InputError
-from geoloc_ros.flights.flight import LatLon, is_place
 from geoloc_ros.flights.sensors import Sensors
-from geoloc_ros.flights.telemetry import from_angles, from_gimbal
-from geoloc_ros.geometry.geodesy import offset_m
+from geoloc_ros.geometry.geodesy import LatLon, is_place, offset_m
+from geoloc_ros.sensors.telemetry import from_angles, from_gimbal
 
 Cue = tuple[float, str]  # its start in seconds, and its text
 

@@ -12,12 +12,13 @@ from av.video.reformatter import VideoReformatter
 from geoloc_ros.arrays import Array
 from geoloc_ros.errors import InputError
 from geoloc_ros.flights.cameras import camera_from_35mm, given_camera, no_camera, wrong_size
-from geoloc_ros.flights.flight import Flight, LatLon, check_length
+from geoloc_ros.flights.flight import Flight, check_length
 from geoloc_ros.flights.images import check_size
 from geoloc_ros.flights.options import FlightOptions
 from geoloc_ros.flights.sensors import Sensors
 from geoloc_ros.flights.subtitles import Cue, read_subtitles
 from geoloc_ros.geometry.camera import Camera
+from geoloc_ros.geometry.geodesy import LatLon
 
 # FFmpeg would otherwise follow a playlist to other files, or to the network.
 _ONLY_THIS_FILE = {"format_whitelist": "mov,matroska,avi,mpegts,srt", "protocol_whitelist": "file"}

@@ -9,6 +9,8 @@ import pyproj
 
 from geoloc_ros.arrays import Array
 
+LatLon = tuple[float, float]
+
 _Values = TypeVar("_Values", float, Array)
 _WGS84 = pyproj.Geod(ellps="WGS84")
 
@@ -42,6 +44,11 @@ class LocalFrame:
     def convergence_deg(self, lat: float, lon: float) -> float:
         """The true bearing of the plane's north at a place: add it to a bearing on the plane to get a true one."""
         return ((lon - self.lon + 180) % 360 - 180) * math.sin(math.radians(lat))
+
+
+def is_place(lat: float, lon: float) -> bool:
+    """False for NaN, and for the (0, 0) that receivers report before they have a fix."""
+    return abs(lat) <= 90 and abs(lon) <= 180 and (lat, lon) != (0, 0)
 
 
 def offset_m(lat: float, lon: float, to_lat: float, to_lon: float) -> tuple[float, float]:

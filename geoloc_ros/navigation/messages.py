@@ -22,6 +22,8 @@ class Frame:
     pitch_deg: float | None = None
     roll_deg: float | None = None
     landed: bool = False
+    airspeed_m_s: float | None = None  # true airspeed, from a pitot tube
+    zoom: float = 1.0  # multiplies the camera's focal length
 
 
 class Status(str, Enum):

@@ -21,10 +21,10 @@ from geoloc_ros.autopilot.bridge import EKF_STATUS_REPORT, Bridge, BridgeSetting
 from geoloc_ros.autopilot.causes import Cause, Finding
 from geoloc_ros.autopilot.encoder import Route, fields
 from geoloc_ros.autopilot.sender import PERIOD_S
-from geoloc_ros.autopilot.watch import Watch
 from geoloc_ros.nodes.conversions import MAP_FRAME, solution_from, stamp_of
 from geoloc_ros.nodes.managed import ManagedNode, any_publisher
 from geoloc_ros.nodes.running import declare, run
+from geoloc_ros.sensors.watch import Watch
 
 _ASK_EVERY_S = 5.0
 # ArduPilot streams only what is asked for. MAVLink ids and rates in Hz: GPS_RAW_INT, SCALED_PRESSURE, ATTITUDE,

@@ -16,11 +16,11 @@ from transforms3d.quaternions import quat2mat
 from geoloc_ros.arrays import Array
 from geoloc_ros.autopilot.sender import Solution
 from geoloc_ros.flights.images import decode_image, to_8_bits
-from geoloc_ros.flights.telemetry import from_angles, from_enu_flu
 from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.geometry.geodesy import LocalFrame
 from geoloc_ros.geometry.geoid import undulation_m
 from geoloc_ros.navigation.messages import Frame, Position
+from geoloc_ros.sensors.telemetry import from_angles, from_enu_flu
 
 # Named apart from MAVROS's map and base_link, as a frame can have only one parent.
 MAP_FRAME, BODY_FRAME = "geoloc_map", "geoloc_base"

@@ -3,6 +3,7 @@
 import math
 import posixpath
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from mavros_msgs.msg import Altitude, GimbalDeviceAttitudeStatus
@@ -15,8 +16,6 @@ from std_msgs.msg import Float32, Header
 from tf2_msgs.msg import TFMessage
 
 from geoloc_ros.autopilot.causes import Cause, Finding
-from geoloc_ros.autopilot.ground import Ground
-from geoloc_ros.autopilot.watch import Watch
 from geoloc_ros.errors import InputError
 from geoloc_ros.flights.cameras import camera_from_info
 from geoloc_ros.geometry.camera import Camera
@@ -28,13 +27,15 @@ from geoloc_ros.nodes import conversions
 from geoloc_ros.nodes.conversions import seconds, wxyz
 from geoloc_ros.nodes.following import Following
 from geoloc_ros.nodes.managed import ManagedNode, any_publisher
-from geoloc_ros.nodes.onboard import Onboard
 from geoloc_ros.nodes.overlay import overlay
 from geoloc_ros.nodes.recording import Recorder
 from geoloc_ros.nodes.running import checked, declare, run
-from geoloc_ros.nodes.sensors import Sensors
 from geoloc_ros.nodes.settings import LocalizerSettings
+from geoloc_ros.onboard.navigator import Navigator
+from geoloc_ros.onboard.pairing import Pairing
 from geoloc_ros.resources import data_home, default_map
+from geoloc_ros.sensors.ground import Ground
+from geoloc_ros.sensors.watch import Watch
 
 _BACKLOG = 30  # attitude and height samples, which wait while a frame is worked on
 _DEBUG_EVERY_S = 0.5
@@ -64,8 +65,8 @@ class LocalizerNode(ManagedNode):
         return Localizer(self.area, camera, self.settings, live=True)
 
     def connect(self) -> None:
-        sensors = self._sensors = Sensors[Any](self._ground, self.settings.gimbal, self.now_s)
-        self._onboard = Onboard(self._localizer, self._ground, self.now_s)
+        sensors = self._sensors = Pairing[Any](self._ground, self.settings.gimbal, self.now_s)
+        self._onboard = Navigator(self._localizer, self._ground, self.now_s)
         self._recorder = Recorder(self.settings.recordings or data_home() / "flights") if self.settings.shadow else None
         if self._recorder:
             self.until_deactivated(self._recorder.close)
@@ -134,8 +135,8 @@ class LocalizerNode(ManagedNode):
     def _work(self) -> None:
         if (ready := self._sensors.take()) is None:
             return
-        message, record = ready
-        frame = record.frame(conversions.picture(message))
+        message, readings = ready
+        frame = replace(readings, image=conversions.picture(message))
         if estimate := self._onboard.step(frame):
             self._publish_estimate(message.header.stamp, frame, estimate)
         if self._recorder and self._onboard.camera:

@@ -13,7 +13,7 @@ from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackRet
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 
 from geoloc_ros.autopilot.causes import Cause, Finding, Level
-from geoloc_ros.autopilot.watch import Watch
+from geoloc_ros.sensors.watch import Watch
 
 _REPORT_S = 0.5
 _LATE_S = 2 * _REPORT_S

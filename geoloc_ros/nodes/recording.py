@@ -9,11 +9,11 @@ import time
 from collections import deque
 from pathlib import Path
 
-from geoloc_ros.autopilot.ground import Place
 from geoloc_ros.flights.folder import write_flight
-from geoloc_ros.flights.telemetry import Telemetry
 from geoloc_ros.geometry.camera import Camera
+from geoloc_ros.geometry.geodesy import LatLon
 from geoloc_ros.navigation.messages import Frame
+from geoloc_ros.sensors.telemetry import Telemetry
 
 _EVERY_S = 0.19  # 5 Hz, which odometry still follows, is about 1.5 MB/s at 720p
 _TRUTH_WAIT_S = 1.2  # a frame's truth needs the receiver's next fix, which may be a second away
@@ -27,13 +27,13 @@ class Recorder:
         self._root = root
         self._receiver = Telemetry(keep_s=10)
         self._held: deque[tuple[Camera, Frame]] = deque()
-        self._queue: queue.Queue[tuple[Camera, Frame, Place | None] | None] = queue.Queue(maxsize=20)
+        self._queue: queue.Queue[tuple[Camera, Frame, LatLon | None] | None] = queue.Queue(maxsize=20)
         self._thread = threading.Thread(target=self._write, daemon=True)
         self.folder: Path | None = None
         self.problem: str | None = None
         self._thread.start()
 
-    def hear_receiver(self, t_s: float, place: Place) -> None:
+    def hear_receiver(self, t_s: float, place: LatLon) -> None:
         self._receiver.add_truth(t_s, *place)
 
     def add(self, camera: Camera, frame: Frame) -> None:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from geoloc_ros.autopilot.ground import Place
 from geoloc_ros.flights.options import parse_place
+from geoloc_ros.geometry.geodesy import LatLon
 from geoloc_ros.navigation.settings import Settings
 
 
@@ -16,7 +16,7 @@ class LocalizerSettings(Settings):
         "camera/image_raw",
         description="Of Image, or of CompressedImage if it ends in /compressed. camera_info is looked for beside it.",
     )
-    start: Place | None = Field(
+    start: LatLon | None = Field(
         None, description="LAT,LON where the aircraft stands. It can also be set while the node runs, on the ground."
     )
     shadow: bool = Field(False, description="Record the flight, with the receiver's positions as its truth.")
@@ -29,7 +29,7 @@ class LocalizerSettings(Settings):
 
     @field_validator("start", mode="before")
     @classmethod
-    def _place(cls, value: object) -> Place | None:
+    def _place(cls, value: object) -> LatLon | None:
         """[LAT, LON] comes as a list. `ros2 param set` needs that form, as it takes a leading minus for an option."""
         return parse_place(",".join(map(str, value)) if isinstance(value, list | tuple | array) else str(value))
 

@@ -23,7 +23,7 @@ from gz.transport import Node
 from transforms3d.quaternions import quat2mat
 from vehicle import STEP_S, Sample
 
-from geoloc_ros.flights.telemetry import from_enu_flu, pressure_altitude_m
+from geoloc_ros.sensors.telemetry import from_enu_flu, pressure_altitude_m
 from geoloc_ros.sim.flight import CAMERA, LEGS_M
 from geoloc_ros.sim.sitl import WORLD_FILE, WORLD_NAME
 

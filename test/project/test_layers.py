@@ -9,11 +9,13 @@ PACKAGE = Path(__file__).parents[2] / "geoloc_ros"
 # Each may import those before it. The files at the package's top come before all.
 LAYERS = [
     "geometry",
+    "sensors",
     "retrieval",
     "registration",
     "maps",
     "navigation",
     "autopilot",
+    "onboard",
     "flights",
     "sim",
     "training",

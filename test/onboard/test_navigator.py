@@ -1,10 +1,10 @@
 import pytest
 
-from geoloc_ros.autopilot.ground import Ground
 from geoloc_ros.errors import InputError, Refusal
 from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.navigation.messages import Estimate, Frame, Status
-from geoloc_ros.nodes.onboard import Onboard
+from geoloc_ros.onboard.navigator import Navigator
+from geoloc_ros.sensors.ground import Ground
 
 PAD = 47.0, 8.0
 
@@ -30,7 +30,7 @@ class Bench:
     def __init__(self, folder):
         self.t, self.puppet = 0.0, Puppet()
         self.ground = Ground(folder / "state.json", PAD, lambda: self.t)
-        self.onboard = Onboard(lambda camera: self.puppet, self.ground, lambda: self.t)
+        self.onboard = Navigator(lambda camera: self.puppet, self.ground, lambda: self.t)
         self.onboard.use_camera(Camera.from_field_of_view(64, 48, 70))
 
     def step(self, landed):

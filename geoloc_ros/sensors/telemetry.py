@@ -9,8 +9,8 @@ import numpy as np
 from transforms3d import quaternions
 
 from geoloc_ros.arrays import Array
-from geoloc_ros.flights.flight import LatLon, Record, is_place
 from geoloc_ros.geometry.attitude import angles
+from geoloc_ros.geometry.geodesy import LatLon, is_place
 
 # (w, x, y, z), turning a forward-right-down body into north-east-down, as PX4 and MAVLink have it.
 Quaternion = Sequence[float]
@@ -155,7 +155,3 @@ class Telemetry:
         before, after, share = near
         lat, lon = before + ((after - before + 180) % 360 - 180) * share  # the short way across the antimeridian
         return float(lat), float((lon + 180) % 360 - 180)
-
-    def record(self, name: str, t_s: float) -> Record:
-        yaw_deg, pitch_deg, roll_deg = self.attitude(t_s)
-        return Record(name, t_s, self.height(t_s), yaw_deg, pitch_deg, roll_deg, self.landed(t_s))

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from geoloc_ros.autopilot.ground import Ground
 from geoloc_ros.errors import InputError
+from geoloc_ros.sensors.ground import Ground
 
 PAD, ELSEWHERE = (47.0, 8.0), (47.001, 8.0)
 

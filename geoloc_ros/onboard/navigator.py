@@ -5,12 +5,13 @@ import math
 from collections.abc import Callable
 
 from geoloc_ros.autopilot.causes import Cause, Finding, Level
-from geoloc_ros.autopilot.ground import Ground, Place
-from geoloc_ros.autopilot.watch import Clock, Watch
 from geoloc_ros.errors import InputError, Refusal
 from geoloc_ros.geometry.camera import Camera
+from geoloc_ros.geometry.geodesy import LatLon
 from geoloc_ros.navigation.localizer import Localizer
 from geoloc_ros.navigation.messages import Estimate, Frame, Position, Status
+from geoloc_ros.sensors.ground import Ground
+from geoloc_ros.sensors.watch import Clock, Watch
 
 _SHOWN_S = 1.0  # two reports' time, so that a fault of one frame is seen
 _ROUTINE = (Refusal.NO_MATCH, Refusal.AMBIGUOUS)  # while other matches hold the fix
@@ -18,11 +19,11 @@ _OF_THE_CAMERA = (Refusal.UNREADABLE_FRAME, Refusal.WRONG_SIZE, Refusal.BAD_STAM
 _log = logging.getLogger(__name__)
 
 
-class Onboard:
+class Navigator:
     def __init__(self, make_localizer: Callable[[Camera], Localizer], ground: Ground, clock: Clock) -> None:
         self._make_localizer, self._ground, self._watch = make_localizer, ground, Watch(clock)
         self._localizer: Localizer | None = None
-        self._standing: tuple[Place | None, int] | None = None
+        self._standing: tuple[LatLon | None, int] | None = None
         self._fault: Finding | None = None
         self.camera: Camera | None = None
         self.estimate: Estimate | None = None

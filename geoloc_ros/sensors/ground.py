@@ -9,11 +9,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from geoloc_ros.autopilot.watch import Clock, Watch
 from geoloc_ros.errors import InputError
-from geoloc_ros.geometry.geodesy import offset_m
-
-Place = tuple[float, float]
+from geoloc_ros.geometry.geodesy import LatLon, offset_m
+from geoloc_ros.sensors.watch import Clock, Watch
 
 _LANDED_FOR_S = 1.5  # a slow link reports it once a second
 _ZERO_OVER_S = 10.0  # the median of this long outvotes the propellers' wash and a late report of take-off
@@ -30,13 +28,13 @@ class _Memory(BaseModel):
     version: Literal[1] = 1
     saved_s: float = 0.0
     zeros_m: dict[str, float] = {}
-    given: Place | None = None  # the parameter, so that a new value is told from one that has been flown away from
-    start: Place | None = None
+    given: LatLon | None = None  # the parameter, so that a new value is told from one that has been flown away from
+    start: LatLon | None = None
     from_receiver: bool = False
 
 
 class Ground:
-    def __init__(self, file: Path, given: Place | None, clock: Clock, wall: Clock = time.time) -> None:
+    def __init__(self, file: Path, given: LatLon | None, clock: Clock, wall: Clock = time.time) -> None:
         self._file, self._wall, self._watch = file, wall, Watch(clock)
         self._memory = self._recall()
         if given != self._memory.given:
@@ -55,7 +53,7 @@ class Ground:
         return self._on_ground and self.state_known
 
     @property
-    def start(self) -> Place | None:
+    def start(self) -> LatLon | None:
         """Where the aircraft stands. None in the air, and after a flight until it is given again."""
         return self._memory.start if self.landed else None
 
@@ -73,13 +71,13 @@ class Ground:
             self.takeoffs += 1
             self._save()
 
-    def set_start(self, place: Place | None) -> None:
+    def set_start(self, place: LatLon | None) -> None:
         if not self.landed:
             raise InputError("The start can only be set while the autopilot reports that it is on the ground.")
         self._memory.start, self._memory.from_receiver = place, False
         self._save()
 
-    def hear_receiver(self, place: Place, sigma_m: float, placed: bool) -> None:
+    def hear_receiver(self, place: LatLon, sigma_m: float, placed: bool) -> None:
         """A good fix on the ground is the start, unless one was given or the localizer has `placed` the aircraft."""
         if not self.landed or sigma_m > _GOOD_GPS_M:
             return

@@ -3,8 +3,8 @@ import math
 import pytest
 
 from geoloc_ros.autopilot.causes import Cause
-from geoloc_ros.autopilot.ground import Ground
-from geoloc_ros.nodes.sensors import Sensors
+from geoloc_ros.onboard.pairing import Pairing
+from geoloc_ros.sensors.ground import Ground
 
 
 def about_z(degrees):
@@ -15,7 +15,7 @@ class Bench:
     def __init__(self, folder, gimbal=False):
         self.t = 0.0
         self.ground = Ground(folder / "state.json", None, lambda: self.t)
-        self.sensors = Sensors(self.ground, gimbal, lambda: self.t)
+        self.sensors = Pairing(self.ground, gimbal, lambda: self.t)
 
 
 @pytest.fixture

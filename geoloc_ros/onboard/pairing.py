@@ -5,10 +5,10 @@ from collections import deque
 from typing import Generic, TypeVar
 
 from geoloc_ros.autopilot.causes import Cause
-from geoloc_ros.autopilot.ground import Ground
-from geoloc_ros.autopilot.watch import Clock, Watch
-from geoloc_ros.flights import telemetry
-from geoloc_ros.flights.flight import Record
+from geoloc_ros.navigation.messages import Frame
+from geoloc_ros.sensors import telemetry
+from geoloc_ros.sensors.ground import Ground
+from geoloc_ros.sensors.watch import Clock, Watch
 
 Message = TypeVar("Message")
 
@@ -21,7 +21,7 @@ _COUNTED = 30  # camera_info messages, over which the images are counted
 _ARRIVED_SHARE = 0.7  # with Fast DDS's defaults, under half of 720p images arrive
 
 
-class Sensors(Generic[Message]):
+class Pairing(Generic[Message]):
     def __init__(self, ground: Ground, gimbal: bool, clock: Clock) -> None:
         self._ground, self._gimbal, self._watch = ground, gimbal, Watch(clock)
         self._telemetry = telemetry.Telemetry(keep_s=2)
@@ -83,7 +83,7 @@ class Sensors(Generic[Message]):
             self._telemetry.add_height(t_s, height_m)
             self.zero_m = self._ground.zero_m(name)
 
-    def take(self) -> tuple[Message, Record] | None:
+    def take(self) -> tuple[Message, Frame] | None:
         """The newest image that attitude has caught up with. Older ones are dropped, so no queue can build."""
         ready = None
         while self._waiting and self._waiting[0][0] <= self._attitude_s + _SAME_INSTANT_S:
@@ -96,7 +96,7 @@ class Sensors(Generic[Message]):
         if attitude[0] is None or self._attitude_s - t_s > _MAX_LATENCY_S:
             return None
         self._watch.mark("paired")
-        return message, Record("", t_s, self._telemetry.height(t_s), *attitude, self._ground.landed)
+        return message, Frame(t_s, None, self._telemetry.height(t_s), *attitude, self._ground.landed)
 
     def causes(self) -> list[Cause]:
         silent = {name: self._watch.age(name) > _SILENT_S for name in ("image", "imu", "gimbal", "barometer", "paired")}
