@@ -1,9 +1,11 @@
-"""The flight folder: frames.csv, camera.yaml and, optionally, truth.csv."""
+"""The flight folder: frames.csv, camera.yaml and, optionally, truth.csv, imu.csv and gps.csv."""
 
-import csv
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
+
+from geoloc_ros.arrays import Array
 from geoloc_ros.errors import InputError
 from geoloc_ros.flights.cameras import given_camera, read_camera, write_camera
 from geoloc_ros.flights.flight import Flight, Record
@@ -12,14 +14,19 @@ from geoloc_ros.flights.options import FlightOptions
 from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.geometry.geodesy import LatLon, is_place
 from geoloc_ros.navigation.messages import Frame
-from geoloc_ros.tables import Table, number_cell
+from geoloc_ros.sensors.samples import GPS_COLUMNS, IMU_COLUMNS, Velocity, no_samples, receiver_samples
+from geoloc_ros.tables import NumberTable, Table, number_cell
 
 _ANGLES = ("yaw_deg", "pitch_deg", "roll_deg")
+_VELOCITY = ("vn", "ve", "vd")
+_USUAL = {"landed": "0", "airspeed_m_s": "", "zoom": "1.0000", "vn": "", "ve": "", "vd": ""}  # need no column
+_GPS_NEAR_S = 60.0  # a receiver may be heard only before take-off
+_DECIMALS = {"lat": 9, "lon": 9, "sigma_m": 3, "vn": 4, "ve": 4, "vd": 4, "gx": 7, "gy": 7, "gz": 7}
 
 
 def open_folder(frames_csv: Path, options: FlightOptions) -> Flight:
     folder = frames_csv.parent
-    table = Table(frames_csv, ("file", "t_s", "height_m"), (*_ANGLES, "landed"))
+    table = Table(frames_csv, ("file", "t_s", "height_m"), (*_ANGLES, "landed", "airspeed_m_s", "zoom"))
     records = _records(table)
     paths = [folder / record.name.replace("\\", "/") for record in records]
     if not any(path.is_file() for path in paths):
@@ -29,14 +36,18 @@ def open_folder(frames_csv: Path, options: FlightOptions) -> Flight:
     if options.fov_deg:
         height, width = next((image.shape[:2] for image in map(read_image, paths) if image is not None), (1, 1))
     camera = given_camera(options, width, height) or read_camera(folder / "camera.yaml")
-    truth, notes = _truth(folder / "truth.csv", {record.name for record in records})
+    notes, files = table.notes, {file.name.lower(): file for file in sorted(folder.iterdir()) if file.is_file()}
+    truth, velocities = _truth(files.get("truth.csv"), {record.name for record in records}, notes)
     return Flight(
         folder,
         camera,
         records,
         lambda indices: decode_ahead(read_image, (paths[i] for i in indices), camera),
         truth,
-        table.notes + notes,
+        notes,
+        imu=_imu(files.get("imu.csv"), notes),
+        gps=_gps(files.get("gps.csv"), records, notes),
+        true_velocities=velocities,
     )
 
 
@@ -45,66 +56,130 @@ def _records(table: Table) -> list[Record]:
         # Flying on without an angle that the file holds under another name would be a silent loss.
         if alike := [other for other in table.others if other.startswith(name.removesuffix("_deg"))]:
             raise InputError(f"{table.path} has {alike[0]} but no {name}. Rename the column, and give it in degrees.")
-    columns = zip(
-        table.texts("file"), *map(table.numbers, ("t_s", "height_m", *_ANGLES)), table.texts("landed"), strict=True
-    )
+    if "airspeed_m_s" in table.missing and (alike := [name for name in table.others if name.startswith("airspeed")]):
+        table.notes.append(f"The column {alike[0]} is not read. Give true airspeed in m/s as airspeed_m_s.")
+    numbers = map(table.numbers, ("t_s", "height_m", *_ANGLES, "airspeed_m_s", "zoom"))
+    columns = zip(table.texts("file"), table.texts("landed"), *numbers, strict=True)
     records: list[Record] = []
-    for row, (name, t_s, height_m, yaw_deg, pitch_deg, roll_deg, landed) in enumerate(columns):
+    for row, (name, landed, t_s, height_m, yaw_deg, pitch_deg, roll_deg, airspeed_m_s, zoom) in enumerate(columns):
         if 0 < row == len(table.lines) - 1 and name and "." not in name and "." in records[0].name:
             break  # a spreadsheet's row of totals
         if t_s is None:
             raise table.fault(row, "t_s is empty. Give each frame its time in seconds.")
         if "\ufffd" in name:
             raise table.fault(row, "the file's name is not in UTF-8. Save the table as CSV in UTF-8.")
-        records.append(Record(name, t_s, height_m, yaw_deg, pitch_deg, roll_deg, landed.lower() in ("1", "true")))
+        if zoom is not None and zoom <= 0:
+            raise table.fault(row, f"zoom is {zoom:g}. Give it as a multiple of the focal length, or leave it empty.")
+        on_ground = landed.lower() in ("1", "true")
+        records.append(Record(name, t_s, height_m, yaw_deg, pitch_deg, roll_deg, on_ground, airspeed_m_s, zoom or 1.0))
     return records
 
 
-def _truth(path: Path, names: set[str]) -> tuple[dict[str, LatLon], list[str]]:
-    if not path.is_file():
-        return {}, []
-    table = Table(path, ("file", "lat", "lon"))
+def _truth(path: Path | None, names: set[str], notes: list[str]) -> tuple[dict[str, LatLon], dict[str, Velocity]]:
+    if path is None:
+        return {}, {}
+    table = Table(path, ("file", "lat", "lon"), _VELOCITY)
     spelled = {name.replace("\\", "/"): name for name in names}
     truth: dict[str, LatLon] = {}
-    for row, (file, lat, lon) in enumerate(
-        zip(table.texts("file"), table.numbers("lat"), table.numbers("lon"), strict=True)
-    ):
+    velocities: dict[str, Velocity] = {}
+    numbers = map(table.numbers, ("lat", "lon", *(() if table.missing else _VELOCITY)))
+    for row, (file, lat, lon, *velocity) in enumerate(zip(table.texts("file"), *numbers, strict=True)):
         name = spelled.get(file.replace("\\", "/"))
         if name is None or lat is None or lon is None or (lat, lon) == (0, 0):
             continue
         if not is_place(lat, lon):
-            raise table.fault(row, f"{lat:g}, {lon:g} is no place on Earth. Give latitude and longitude in degrees.")
+            raise table.fault(row, _no_place(lat, lon))
         if truth.setdefault(name, (lat, lon)) != (lat, lon):
             raise table.fault(row, f"{name!r} is at two places. Keep one row for each file.")
-    unused = [] if truth else ["truth.csv gives no place for any file in frames.csv, so nothing is scored."]
-    return truth, table.notes + unused
+        if velocity and None not in velocity:
+            velocities[name] = velocity[0], velocity[1], velocity[2]
+    notes += table.notes
+    if not truth:
+        notes.append("truth.csv gives no place for any file in frames.csv, so nothing is scored.")
+    return truth, velocities
+
+
+def _no_place(lat: float, lon: float) -> str:
+    return f"{lat:g}, {lon:g} is no place on Earth. Give latitude and longitude in degrees."
+
+
+def _imu(path: Path | None, notes: list[str]) -> Array:
+    if path is None:
+        return no_samples()
+    table = NumberTable(path, IMU_COLUMNS)
+    notes += table.notes
+    return table.values[~np.isnan(table.values).any(axis=1)]
+
+
+def _gps(path: Path | None, records: list[Record], notes: list[str]) -> Array:
+    if path is None:
+        return no_samples()
+    table = NumberTable(path, GPS_COLUMNS[:3], GPS_COLUMNS[3:])
+    notes += table.notes
+    for t_s, lat, lon in table.values[(np.abs(table.values[:, 1:3]) > (90, 180)).any(axis=1), :3]:
+        raise InputError(f"{path}, at {t_s:.3f} s: {_no_place(lat, lon)}")
+    gps, stamps = receiver_samples(table.values), [record.t_s for record in records]
+    if len(gps) and (gps[0, 0] > max(stamps) + _GPS_NEAR_S or gps[-1, 0] < min(stamps) - _GPS_NEAR_S):
+        notes.append(
+            f"{path.name} runs from {gps[0, 0]:.1f} to {gps[-1, 0]:.1f} s, but the frames from {min(stamps):.1f} to "
+            f"{max(stamps):.1f} s. Stamp both in seconds from one clock."
+        )
+    return gps
 
 
 def write_flight(
-    folder: Path, camera: Camera, items: Iterable[tuple[Frame, LatLon | None]], suffix: str = ".jpg"
+    folder: Path, camera: Camera, items: Iterable[tuple[Frame, Sequence[float] | None]], suffix: str = ".jpg"
 ) -> list[str]:
-    """Write frames, each with its truth or None, and return their names. A suffix of .png loses nothing.
+    """Write frames and return their names. A suffix of .png loses nothing.
 
-    The folder is a whole flight after every frame, so a recording survives a power cut.
+    Each frame's truth is (lat, lon), (lat, lon, vn, ve, vd) or None. The folder is a whole flight after every frame,
+    so a recording survives a power cut. Call `append_samples` while `items` runs, or afterwards.
     """
     (folder / "frames").mkdir(parents=True, exist_ok=True)
     write_camera(folder / "camera.yaml", camera)
-    frames_csv, truth_csv, names = folder / "frames.csv", folder / "truth.csv", []
-    for table in (frames_csv, truth_csv):  # an earlier flight's rows would be taken for this one's
-        table.unlink(missing_ok=True)
-    for index, (frame, place) in enumerate(items):
+    for table in ("frames", "truth", "imu", "gps"):  # an earlier flight's rows would be taken for this one's
+        (folder / f"{table}.csv").unlink(missing_ok=True)
+    frames_csv, truth_csv, names = _Rows(folder / "frames.csv"), _Rows(folder / "truth.csv"), []
+    for index, (frame, truth) in enumerate(items):
         names.append(name := f"frames/{index:06d}{suffix}")
         (folder / name).write_bytes(b"" if frame.image is None else encode_image(frame.image, suffix))
         row = {"file": name, "t_s": number_cell(frame.t_s, 6)}
-        row |= {column: number_cell(getattr(frame, column), 4) for column in ("height_m", *_ANGLES)}
-        if index == 0:
-            from_ground = frame.landed
-        _append(frames_csv, row | {"landed": str(int(frame.landed))} if from_ground else row)
-        if place is not None:
-            _append(truth_csv, {"file": name, "lat": number_cell(place[0], 9), "lon": number_cell(place[1], 9)})
+        row |= {key: number_cell(getattr(frame, key), 4) for key in ("height_m", *_ANGLES, "airspeed_m_s", "zoom")}
+        frames_csv.append(row | {"landed": str(int(frame.landed))})
+        if truth is not None:
+            cells = zip(("lat", "lon", *_VELOCITY), truth, strict=False)
+            truth_csv.append({"file": name} | {key: number_cell(value, _DECIMALS[key]) for key, value in cells})
     return names
 
 
-def _append(path: Path, row: dict[str, str]) -> None:
+def append_samples(path: Path, columns: Sequence[str], rows: Array) -> None:
+    """Add rows to imu.csv or gps.csv. `columns` is `IMU_COLUMNS` or `GPS_COLUMNS`."""
+    if not len(rows):
+        return
+    line = ",".join(f"%.{_DECIMALS.get(column, 6)}f" for column in columns) + "\n"
     with path.open("a", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows([row.values()] if file.tell() else [row, row.values()])
+        if not file.tell():
+            file.write(",".join(columns) + "\n")
+        file.writelines((line % tuple(row)).replace("nan", "") for row in rows)
+
+
+class _Rows:
+    """A table that is whole after every row. It gains an optional column when a row first needs it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._columns: list[str] = []
+
+    def append(self, row: dict[str, str]) -> None:
+        if new := [name for name, cell in row.items() if name not in self._columns and cell != _USUAL.get(name)]:
+            self._widen(new)
+        with self._path.open("a", encoding="utf-8", newline="") as file:
+            file.write(",".join(row[name] if name in row else _USUAL[name] for name in self._columns) + "\n")
+
+    def _widen(self, new: list[str]) -> None:
+        earlier = self._path.read_text(encoding="utf-8").splitlines()[1:] if self._columns else []
+        self._columns += new
+        lines = [",".join(self._columns), *(",".join([line, *(_USUAL[name] for name in new)]) for line in earlier)]
+        draft = self._path.with_suffix(".new")
+        draft.write_text("\n".join(lines) + "\n", encoding="utf-8", newline="")
+        draft.replace(self._path)

@@ -8,11 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from geoloc_ros.errors import InputError
-from geoloc_ros.flights.folder import write_flight
+from geoloc_ros.flights.folder import append_samples, write_flight
 from geoloc_ros.flights.images import decode_ahead, decode_image, encode_image
 from geoloc_ros.flights.open import open_flight
 from geoloc_ros.flights.options import FlightOptions
-from geoloc_ros.tables import Table
+from geoloc_ros.sensors.samples import GPS_COLUMNS, IMU_COLUMNS
+from geoloc_ros.tables import NumberTable, Table
 
 
 @pytest.fixture
@@ -151,3 +152,71 @@ def test_any_table_gives_numbers_or_a_message(tmp_path_factory, body):
     path.write_text("x,y\n" + body)
     with contextlib.suppress(InputError):
         assert all(number is None or np.isfinite(number) for number in Table(path, ["x", "y"]).numbers("y"))
+
+
+def test_columns_that_are_first_needed_in_flight_are_kept(folder, camera, items):
+    (first, place), (second, _), (third, _) = items[:3]
+    later = [(replace(second, airspeed_m_s=17.5), (*place, 1.5, -2, 0)), (replace(third, landed=True, zoom=2), place)]
+    names = write_flight(folder, camera, [(first, place), *later])
+    flight = open_flight(folder)
+    assert [(r.landed, r.airspeed_m_s, r.zoom) for r in flight.records] == [(0, None, 1), (0, 17.5, 1), (1, None, 2)]
+    assert flight.true_velocities == {names[1]: (1.5, -2, 0)}
+    assert len(flight.truth) == 3
+
+
+def test_a_new_flight_keeps_none_of_the_old_one_s_samples(folder, camera, items):
+    append_samples(folder / "imu.csv", IMU_COLUMNS, np.ones((3, 7)))
+    append_samples(folder / "gps.csv", GPS_COLUMNS, np.ones((3, 7)))
+    write_flight(folder, camera, items)
+    assert sorted(path.name for path in folder.glob("*.*")) == ["camera.yaml", "frames.csv", "truth.csv"]
+    assert (folder / "frames.csv").read_text().startswith("file,t_s,height_m,yaw_deg,pitch_deg,roll_deg\n")
+
+
+def test_a_receiver_s_rows_come_in_order_without_those_that_hold_no_fix(folder):
+    (folder / "gps.csv").write_text("t_s,lat,lon,sigma_m\n2,47.5,8.5,\n1,47.4,8.4,1.5\n3,,,\n4,0,0,99\n")
+    gps = open_flight(folder).gps
+    assert gps[:, :4].tolist() == [[1, 47.4, 8.4, 1.5], [2, 47.5, 8.5, 5]]
+    assert np.isnan(gps[:, 4:]).all()
+    (folder / "gps.csv").write_text("t_s,lat,lon\n1,474000000,84000000\n")
+    with pytest.raises(InputError, match=r"at 1\.000 s: .* no place on Earth"):
+        open_flight(folder)
+    (folder / "gps.csv").write_text("t_s,lat,lon\n1700000000,47,8\n")
+    assert "one clock" in open_flight(folder).notes[0]
+
+
+@pytest.mark.parametrize("saved", SAVED)
+def test_samples_as_spreadsheets_save_them_give_the_same_numbers(tmp_path, saved):
+    rows = np.random.default_rng(0).normal(0, 3, (4500, 7)).round(3)
+    for part in np.split(rows, 3):
+        append_samples(path := tmp_path / "imu.csv", IMU_COLUMNS, part)
+    path.write_bytes(SAVED[saved](path.read_text()).encode())
+    table = NumberTable(path, IMU_COLUMNS)
+    assert np.array_equal(table.values, rows)
+    assert not table.notes
+
+
+@pytest.mark.parametrize("end", ["2,0", "2,0,", "2,0,-", "2,0,-9", "2,0,-9.8"])
+def test_a_sample_cut_short_is_left_out(tmp_path, end):
+    (path := tmp_path / "imu.csv").write_text("t_s,ay,az\n1,0,-9.812\n" + end)
+    table = NumberTable(path, ("t_s", "ay", "az"))
+    assert table.values.tolist() == [[1, 0, -9.812]]
+    assert table.notes == ["imu.csv is cut short in line 3, which was left out."]
+
+
+def test_a_faulty_sample_is_named_by_its_line(tmp_path):
+    (path := tmp_path / "imu.csv").write_text("title\nt_s,az\n" + "1,2\n\n" * 3000 + "1,low\n")
+    with pytest.raises(InputError, match="line 6003: az 'low' is not a number"):
+        NumberTable(path, ("t_s", "az"))
+
+
+@given(st.text(',;."\n\r -e01\0x', max_size=40))
+def test_a_long_table_and_a_short_one_are_read_alike(tmp_path_factory, body):
+    path = tmp_path_factory.getbasetemp() / "alike.csv"
+    path.write_text(f"x,y\n{body}\n")
+    try:
+        expected = np.array([Table(path, ["x", "y"]).numbers(name) for name in "xy"], float).T
+    except InputError:
+        with pytest.raises(InputError):
+            NumberTable(path, ["x", "y"])
+    else:
+        assert np.array_equal(NumberTable(path, ["x", "y"]).values, expected, equal_nan=True)
