@@ -14,8 +14,8 @@ from geoloc_ros.flights.flight import Flight
 from geoloc_ros.flights.replay import replay
 from geoloc_ros.flights.score import Score, score
 from geoloc_ros.maps.map import Map
-from geoloc_ros.navigation.localizer import Localizer
 from geoloc_ros.navigation.settings import Settings
+from geoloc_ros.onboard.companion import Setup
 
 FRIENDLY = ("joplin", "season-pairs", "prairie")
 
@@ -116,7 +116,7 @@ def simulated(share: float, only: list[str], seed: int) -> list[tuple]:
 
 
 def flown(flight: Flight, area: Map, settings: Settings | None = None, cold: bool = False) -> Score:
-    return score(replay(flight, Localizer(area, flight.camera, settings), cold, previews=False), flight.truth)
+    return score(replay(flight, area, Setup(settings or Settings(), cold=cold), previews=False), flight)
 
 
 def errors_m(result: Score) -> np.ndarray:

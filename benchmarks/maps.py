@@ -39,13 +39,13 @@ from benchmarks.table import hardware, met, one_thread, show
 from geoloc_ros.arrays import Array
 from geoloc_ros.flights.open import open_flight
 from geoloc_ros.flights.replay import replay
+from geoloc_ros.flights.score import score
 from geoloc_ros.geometry.geodesy import offset_m
 from geoloc_ros.geometry.grid import Grid
 from geoloc_ros.maps.build import build_map
 from geoloc_ros.maps.manifest import MANIFEST
 from geoloc_ros.maps.map import Map
-from geoloc_ros.navigation.localizer import Localizer
-from geoloc_ros.navigation.settings import Settings
+from geoloc_ros.onboard.companion import Companion, Setup
 from geoloc_ros.resources import resource
 from geoloc_ros.sim.world import paint
 
@@ -141,11 +141,10 @@ def cold_starts(path: Path) -> tuple[float, np.ndarray, np.ndarray, float]:
     _ = area.describe, area.retriever
     load_s = time.process_time() - began
     for flight in map(places.flight, ("town-a", "town-b")):
-        localizer = Localizer(area, flight.camera)
+        companion = Companion(area, flight.camera, Setup(cold=True))
         for name, frame in flight.frames():
-            localizer.reset()
             began = time.process_time()
-            seen = localizer.step(frame).position
+            seen = next(companion.fly([frame])).estimate.position
             seconds.append(time.process_time() - began)
             errors_m.append(math.hypot(*offset_m(*flight.truth[name], seen.lat, seen.lon)) if seen else math.nan)
     return load_s, np.array(seconds), np.array(errors_m), peak_mb(Path("/proc/self/status").read_text())
@@ -229,7 +228,7 @@ def formats(outside: Path, folder: Path) -> float:
     print("| Format | Placed | Worst error, m |\n|---|---|---|")
     for name, (path, crs) in save_in_formats(outside / "maps/namie.tif", *truth.mean(0), folder).items():
         build_map([path], folder / "map", crs=crs)
-        results = replay(flight, Localizer(Map.open(folder / "map"), flight.camera), cold=True, previews=False)
+        results = replay(flight, Map.open(folder / "map"), Setup(cold=True), previews=False)
         pairs = zip(truth, (result.estimate.position for result in results), strict=True)
         tracks.append(np.array([offset_m(*at, seen.lat, seen.lon) if seen else (np.nan,) * 2 for at, seen in pairs]))
         errors = np.hypot(*tracks[-1].T)
@@ -242,8 +241,7 @@ def elsewhere() -> None:
     """The senseFly photos are on none of the maps. A test tries them on `beach`, and those left out are too coarse."""
     flight, table = open_flight(places.data() / "files/photos-sensefly"), []
     for name in (*FILLERS, "town", "farm", "paddies"):
-        localizer = Localizer(places.area(name), flight.camera, flight.settings(Settings()))
-        placed = sum(result.estimate.position is not None for result in replay(flight, localizer, previews=False))
+        placed = score(replay(flight, places.area(name), previews=False), flight).placed
         table.append((name, f"{placed} of {len(flight.records)}", met(not placed)))
     show(("Map", "Placed", ""), table)
 

@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.table import hardware, one_thread, show
-from geoloc_ros.autopilot.bridge import Bridge, BridgeSettings
+from geoloc_ros.autopilot.bridge import Bridge
 from geoloc_ros.autopilot.sender import Solution
+from geoloc_ros.autopilot.settings import BridgeSettings
 from geoloc_ros.flights.score import miss
 from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.localizer import Localizer

@@ -9,7 +9,7 @@ from benchmarks import places
 from benchmarks.handmade import HandMadeMap
 from benchmarks.table import in_parallel, met, show
 from geoloc_ros.flights.score import miss
-from geoloc_ros.navigation.localizer import Localizer
+from geoloc_ros.onboard.companion import Companion, Setup
 
 TOWN_FALSE_M = 35  # its camera's tilt was not logged
 _STRANGERS = (
@@ -31,13 +31,12 @@ def _run(job: tuple[str, str, str, int]) -> np.ndarray:
         flight = places.flight(source)
         flight = places.middle_third(flight, how == "both") if how in ("both", "width") else flight
         camera, frames = flight.camera, ((frame, flight.truth[name]) for name, frame in flight.frames())
-    localizer, rows = Localizer(HandMadeMap(area) if how == "hand-made" else area, camera), []
+    companion, rows = Companion(HandMadeMap(area) if how == "hand-made" else area, camera, Setup(cold=True)), []
     for frame, truth in frames:
-        localizer.reset()
-        position = localizer.step(frame).position
+        position = next(companion.fly([frame])).estimate.position
         missed = position and miss(position, truth)
         false = missed and (missed.error_m > TOWN_FALSE_M if map_name == "town" else missed.false)
-        rows.append((missed.error_m if missed else math.inf, bool(false), localizer.best_support))
+        rows.append((missed.error_m if missed else math.inf, bool(false), companion.navigator.localizer.best_support))
     return np.array(rows)
 
 

@@ -6,12 +6,11 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
-
 from geoloc_ros.autopilot import parameters
 from geoloc_ros.autopilot.causes import Cause, Finding
-from geoloc_ros.autopilot.encoder import Encoder, Route, degrees_e7
+from geoloc_ros.autopilot.encoder import Encoder, degrees_e7
 from geoloc_ros.autopilot.sender import Sender, Solution
+from geoloc_ros.autopilot.settings import BridgeSettings, Route
 from geoloc_ros.geometry.geodesy import offset_m
 from geoloc_ros.sensors.watch import Clock, Watch
 
@@ -28,22 +27,6 @@ _SPOOFED_SIGMAS, _SPOOFED_M, _SPOOFED_S = 5.0, 10.0, 5.0  # as far apart as a fa
 _TIMESYNC_ROUND_TRIP_MS = 10.0  # MAVROS discards slower samples
 EKF_STATUS_REPORT = 193
 _EKF_ABSOLUTE, _EKF_CONSTANT_POSITION, _EKF_GLITCH = 1 << 4, 1 << 7, 1 << 15
-
-
-class BridgeSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    route: Route = Field(Route.HIL_GPS, description="The message: gps_input for ArduPilot, and either other for PX4.")
-    system_id: int = Field(1, ge=1, le=255, description="The autopilot's system id, which is MAVROS's tgt_system.")
-    delay_s: float = Field(
-        0.2, ge=0, le=0.25, description="The autopilot's GPS delay. Each fix describes that long ago."
-    )
-    # An error in the estimator's tilt moves our fix by the height times it, which the estimator answers with more
-    # tilt. With our parameter files PX4's EKF is steady at 200 m and diverges at 250 m (docs/simulation.md).
-    ceiling_m: float = Field(
-        200.0, ge=10, le=10_000, description="No fix is sent from higher above the ground than this."
-    )
-    shadow: bool = Field(False, description="Send the autopilot no position, and only compare with its receiver.")
 
 
 class Reading(NamedTuple):
@@ -66,7 +49,7 @@ class Bridge:
         self._places_sent: deque[tuple[int, int]] = deque(maxlen=300)  # half a minute's
         self._complaints: list[str] | None = None
         self._landed = False
-        self._of_ceiling = 0.0
+        self._of_ceiling = 0.0 if settings.shadow else math.nan
         self._running_s = self._valid_s = 0.0
         self.output: Solution | None = None  # the last tick's
 
@@ -75,14 +58,21 @@ class Bridge:
         if lost:
             self._sender.lose()
 
-    def hear_solution(self, solution: Solution) -> None:
+    def hear_solution(self, solution: Solution) -> Cause | None:
+        """Why it will not be sent, if it will not. Until a height is heard, the aircraft may be above the ceiling."""
+        if math.isnan(self._of_ceiling) or not solution.sound:
+            return Cause.NO_POSITION
         if self._of_ceiling > 1:
-            self._watch.mark(Cause.TOO_HIGH)
+            cause = Cause.TOO_HIGH
             self._sender.lose()
         elif self.settings.route == Route.HIL_GPS and solution.sigma_velocity > _MAX_SIGMA_VELOCITY_M_S:
-            self._watch.mark(Cause.VELOCITY_UNCERTAIN)
+            cause = Cause.VELOCITY_UNCERTAIN
         elif not self._sender.update(solution, self._watch.now()):
-            self._watch.mark(Cause.CLOCKS_DISAGREE)
+            cause = Cause.CLOCKS_DISAGREE
+        else:
+            return None
+        self._watch.mark(cause)
+        return cause
 
     def hear_height(self, above_ground_m: float) -> None:
         """In shadow mode the estimator never hears us, so no height is too great."""

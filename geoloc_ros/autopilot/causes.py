@@ -3,6 +3,8 @@
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
+from geoloc_ros.errors import Refusal
+
 
 class Level(IntEnum):
     """As in diagnostic_msgs."""
@@ -16,6 +18,10 @@ class Finding(NamedTuple):
     level: Level
     name: str
     text: str
+
+    @classmethod
+    def of(cls, refusal: Refusal, level: Level) -> "Finding":
+        return cls(level, refusal.value, refusal.advice)
 
 
 class Cause(Enum):
@@ -38,6 +44,7 @@ class Cause(Enum):
     NO_LANDED_STATE = Level.WARN, "mavros/extended_state does not say whether the aircraft has landed. Stream it."
     NO_ZERO = Level.ERROR, "The barometer was never zeroed. Start the localizer while the aircraft is on the ground."
     NO_START = Level.WARN, "No start position is known, so none is sent until vision locks. Set the parameter start."
+    NO_VELOCITY = Level.WARN, "The position has no velocity, so it is not sent. That needs matches joined by video."
     NO_GEOID = Level.WARN, "geoloc/fix has no altitude without the EGM96 grid. Install the system's proj-data package."
     MAP_DAMAGED = Level.ERROR, "Part of the map cannot be read. Copy or build it again."
     GPU_FAILED = Level.WARN, "The GPU failed, and the CPU has taken over. Restart the localizer on the ground."
@@ -48,7 +55,7 @@ class Cause(Enum):
     NO_MAVROS = Level.ERROR, "MAVROS is not connected to an autopilot. Start it, and check its fcu_url."
     LOCALIZER_SILENT = Level.ERROR, "Nothing arrives on geoloc/fix. The localizer's diagnostics say why."
     NO_POSITION = Level.ERROR, "The localizer has no position that is fit to fly on. Its diagnostics say why."
-    VELOCITY_UNCERTAIN = Level.ERROR, "The velocity is too uncertain to send. The localizer's diagnostics say why."
+    VELOCITY_UNCERTAIN = Level.ERROR, "The velocity is too uncertain to send. Turn more gently, or fly lower."
     WRONG_PARAMETERS = Level.ERROR, "Load the autopilot's file from config/autopilot, and reboot it."
     PARAMETERS_UNREAD = Level.WARN, "MAVROS has not listed the autopilot's parameters. Enable its param plugin."
     NEAR_CEILING = Level.WARN, "The height above ground is within a tenth of ceiling_m, where the fix stops. Descend."

@@ -2,12 +2,12 @@
 
 import math
 import struct
-from enum import Enum
 from typing import Any
 
 from pymavlink.dialects.v20 import common as mavlink
 
 from geoloc_ros.autopilot.sender import NoFix, Solution
+from geoloc_ros.autopilot.settings import Route
 
 SENSOR_ID = 1  # GLOBAL_POSITION_SENSOR's id, which EKF2_AGP0_ID must equal
 SATELLITES = 10  # both autopilots ask for 6
@@ -17,12 +17,6 @@ _WEEK_MS = 604_800_000
 _SIMULATED_EPOCH_S = 1_735_689_600  # 2025. ArduPilot takes week 0 for no time, and a simulation's clock starts at 0
 _MIN_SPEED_ACCURACY_M_S = 0.1  # ArduPilot takes 0 for unknown
 _HEADER = struct.Struct("<7BHB")
-
-
-class Route(str, Enum):
-    HIL_GPS = "hil_gps"
-    GLOBAL_POSITION_SENSOR = "global_position_sensor"
-    GPS_INPUT = "gps_input"
 
 
 class Encoder:

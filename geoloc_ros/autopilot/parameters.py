@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from geoloc_ros.autopilot.encoder import SATELLITES, SENSOR_ID, Route
+from geoloc_ros.autopilot.encoder import SATELLITES, SENSOR_ID
+from geoloc_ros.autopilot.settings import Route
 
 _SAME_MS = 20  # 0.3 m at 15 m/s
 _SWINGS = "its tilt and our velocity drive each other into growing swings"

@@ -5,6 +5,7 @@ from collections import deque
 from dataclasses import dataclass, replace
 
 from geoloc_ros.geometry.geodesy import moved, offset_m
+from geoloc_ros.navigation.messages import Position
 
 PERIOD_S = 0.1
 # A multicopter's hard manoeuvre. The error of carrying an estimate forward grows with it.
@@ -32,6 +33,15 @@ class Solution:
     sigma_m: float
     sigma_height_m: float
     sigma_velocity: float
+
+    @classmethod
+    def of(cls, t_s: float, position: Position, zero_m: float) -> "Solution | None":
+        """None without a velocity. With no better altitude, `zero_m`, the take-off's pressure altitude, gives one."""
+        if position.velocity_ned is None or position.sigma_velocity is None:
+            return None
+        altitude_m = zero_m + position.height_m if position.altitude_m is None else position.altitude_m
+        sigmas = position.sigma_m, position.sigma_height_m, position.sigma_velocity
+        return cls(t_s, position.lat, position.lon, altitude_m, position.velocity_ned, *sigmas)
 
     @property
     def sound(self) -> bool:

@@ -26,7 +26,6 @@ def demo(
     from geoloc_ros.flights.outputs import write_outputs
     from geoloc_ros.flights.replay import replay
     from geoloc_ros.maps.map import Map
-    from geoloc_ros.navigation.localizer import Localizer
     from geoloc_ros.sim.demo import write_demo
     from geoloc_ros.sim.flight import counted
 
@@ -35,6 +34,6 @@ def demo(
         summary = f"Map: {map_path}\nFlight: {flight_path}"
         if not no_replay:
             area, flight = Map.open(map_path), open_flight(flight_path)
-            results = counted(replay(flight, Localizer(area, flight.camera)), "Replay", len(flight.records), progress)
+            results = counted(replay(flight, area), "Replay", len(flight.records), progress)
             summary = str(write_outputs(out.absolute(), flight, results, area))
     typer.echo(f"A simulated winter flight at 100 m, on a summer map, with no GPS and no start point.\n{summary}")

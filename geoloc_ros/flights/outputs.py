@@ -1,6 +1,7 @@
 """What a replay leaves behind: fixes.csv, the track for other programs, the report and a summary."""
 
 import csv
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,8 @@ from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.messages import Status
 from geoloc_ros.tables import number_cell, text_cell
 
-COLUMNS = ("file", "t_s", "status", "lat", "lon", "height_m", "yaw_deg", "sigma_m", "vn", "ve", "vd", "ms", "reason")
+_POSITION = ("lat", "lon", "height_m", "yaw_deg", "sigma_m", "vn", "ve", "vd")
+COLUMNS = ("file", "t_s", "status", *_POSITION, "ms", "reason", "sent")
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def write_outputs(out: Path, flight: Flight, results: Iterable[Result], area: Ma
         for result in results:
             writer.writerow(_row(result))
             kept.append(result)
-    scored = score(kept, flight.truth)
+    scored = score(kept, flight)
     lines = [*_describe(scored), *flight.notes]
     write_tracks(out, flight, kept)
     if report:
@@ -55,29 +57,44 @@ def write_outputs(out: Path, flight: Flight, results: Iterable[Result], area: Ma
 
 def _row(result: Result) -> list[str]:
     estimate, position = result.estimate, result.estimate.position
-    cells = [""] * 8
+    cells = [""] * len(_POSITION)
     if position:
         cells = [number_cell(position.lat, 8), number_cell(position.lon, 8)]
         cells += [number_cell(value, 2) for value in (position.height_m, position.yaw_deg, position.sigma_m)]
         cells += [number_cell(value, 3) for value in position.velocity_ned or (None, None, None)]
-    reason = estimate.reason.value if estimate.reason else ""
+    cells += [number_cell(result.ms, 1), result.reason, str(int(result.sent))]
     stamp = repr(round(float(estimate.t_s), 6))
-    return [text_cell(result.name), stamp, estimate.status.value, *cells, number_cell(result.ms, 1), reason]
+    return [text_cell(result.name), stamp, estimate.status.value, *cells]
 
 
 def _describe(scored: Score) -> list[str]:
     statuses = ", ".join(f"{scored.statuses[status]:,} {status.value}" for status in Status)
     lines = [
-        f"Placed {scored.placed:,} of {scored.frames:,} frames ({statuses}), at {scored.median_ms:.1f} ms a frame."
+        _sent(scored),
+        f"Placed {scored.placed:,} of {scored.frames:,} frames ({statuses}), at {scored.median_ms:.1f} ms a frame.",
     ]
     if len(errors := scored.errors_m):
         lines.append(
             f"Error against the truth: median {scored.median_m:.1f} m, 95% within {np.percentile(errors, 95):.1f} m, "
-            f"worst {errors.max():.1f} m. False fixes: {scored.false_fixes}."
+            f"worst {errors.max():.1f} m. False fixes: {scored.false_fixes}"
+            + (f", of which {scored.false_sent} sent." if scored.false_fixes else ".")
         )
+    if len(errors_m_s := scored.velocity_errors):
+        rms = np.sqrt(np.mean(errors_m_s**2))
+        lines.append(f"Error of the velocity sent: {rms:.2f} m/s RMS, worst {errors_m_s.max():.2f} m/s.")
     if scored.placed:
         held = f" The 95% ellipse holds the truth in {scored.coverage:.0%} of frames." if len(errors) else ""
         lines.append(f"Median sigma: {scored.median_sigma_m:.1f} m.{held}")
-    for reason, count in scored.refusals.most_common(1):
-        lines.append(f"Leading refusal: {reason.value}, in {count:,} of the frames. {reason.advice}")
+    for reason, count in (scored.withheld or scored.reasons).most_common(1):
+        lines.append(f"Leading refusal: {reason.name}, in {count:,} of the frames. {reason.text}")
     return lines
+
+
+def _sent(scored: Score) -> str:
+    if not (count := int(scored.sent.sum())):
+        return f"Sent to the autopilot: none of {scored.frames:,} frames."
+    share = math.floor(1000 * count / scored.frames) / 10  # rounded down, so that 100% means every frame
+    return (
+        f"Sent to the autopilot: {share:g}% ({count:,} of {scored.frames:,} frames). "
+        f"First sent after {scored.first_sent_s:.1f} s; longest gap after that {scored.longest_gap_s:.1f} s."
+    )

@@ -1,47 +1,79 @@
-"""A recorded flight through the Localizer."""
+"""A recorded flight through the path that flies."""
 
-import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import cv2
+import numpy as np
 
 from geoloc_ros.arrays import Array
+from geoloc_ros.autopilot.causes import Finding
+from geoloc_ros.errors import InputError
 from geoloc_ros.flights.flight import Flight
 from geoloc_ros.flights.images import encode_image
-from geoloc_ros.geometry.geodesy import LatLon
-from geoloc_ros.navigation.localizer import Localizer
-from geoloc_ros.navigation.messages import Estimate
+from geoloc_ros.maps.map import Map
+from geoloc_ros.navigation.messages import Estimate, Frame
+from geoloc_ros.navigation.odometry import STILL_S
+from geoloc_ros.onboard.companion import Companion, Setup
 
 # Together they keep the report's pictures to about 6 MB, however long the flight.
 _MAX_PREVIEWS = 300
 _PREVIEW_PX = 320
 _PREVIEW_QUALITY = 55
+_TRUTH_SIGMA_M = 1.5  # of a consumer receiver, which is where a recording's truth usually comes from
 
 
 @dataclass(frozen=True, slots=True)
 class Result:
     name: str
     estimate: Estimate
-    ms: float  # spent in the Localizer
+    ms: float  # spent in the localiser
+    withheld: Finding | None  # why the autopilot would not get this position as a valid fix
     preview: bytes | None = None  # a small JPEG of the frame, for the report
+
+    @property
+    def sent(self) -> bool:
+        return self.withheld is None
+
+    @property
+    def reason(self) -> str:
+        """Why it is not sent or, if it is, why the latest match failed."""
+        return self.withheld.name if self.withheld else self.estimate.reason.value if self.estimate.reason else ""
 
 
 def replay(
-    flight: Flight, localizer: Localizer, cold: bool = False, start: LatLon | None = None, previews: bool = True
+    flight: Flight, area: Map, setup: Setup = Setup(), gps: Iterable[Array] = (), previews: bool = True
 ) -> Iterator[Result]:
-    """One result for each frame. `cold` forgets everything between frames, so `start` then serves only the first."""
-    stride = preview_stride(len(flight.records))
-    for index, (name, frame) in enumerate(flight.frames()):
-        if cold:
-            localizer.reset()
-        if start is not None and index == 0:
-            localizer.start_at(*start)
-        began = time.perf_counter()
-        estimate = localizer.step(frame)
-        ms = (time.perf_counter() - began) * 1000
-        image = frame.image if previews and index % stride == 0 else None
-        yield Result(name, estimate, ms, None if image is None else preview(image))
+    """One result for each frame. No GPS reaches the localiser but the samples in `gps`."""
+    gaps_s = np.diff([record.t_s for record in flight.records])
+    stills = not len(gaps_s) or bool(np.median(gaps_s) >= STILL_S)
+    companion = Companion(area, flight.camera, replace(setup, settings=flight.settings(setup.settings), stills=stills))
+    stride, labels = preview_stride(len(flight.records)), deque[tuple[str, bytes | None]]()
+
+    def frames() -> Iterator[Frame]:
+        for index, (name, frame) in enumerate(flight.frames()):
+            image = frame.image if previews and index % stride == 0 else None
+            labels.append((name, None if image is None else preview(image)))
+            yield frame
+
+    def results() -> Iterator[Result]:
+        for outcome in companion.fly(frames(), gps):
+            name, picture = labels.popleft()
+            yield Result(name, outcome.estimate, outcome.ms, outcome.withheld, picture)
+
+    return results()
+
+
+def receiver(flight: Flight, jam_at_s: float) -> Array:
+    """The receiver's samples until this long after the first frame. The truth stands in where none are recorded."""
+    samples = flight.gps
+    if not len(samples):
+        known = (record for record in flight.records if record.name in flight.truth)
+        samples = np.array([(each.t_s, *flight.truth[each.name], _TRUTH_SIGMA_M, *[np.nan] * 3) for each in known])
+    if not len(samples):
+        raise InputError(f"{flight.path} holds no GPS. Leave out --gps and --jam-at.")
+    return np.asarray(samples[samples[:, 0] < flight.records[0].t_s + jam_at_s])
 
 
 def preview_stride(frames: int) -> int:

@@ -47,7 +47,7 @@ def write_report(path: Path, flight: Flight, results: list[Result], area: Map, s
         path,
         name=flight.path.resolve().name,
         lines=lines,
-        refusals=scored.refusals.most_common(),
+        refusals=scored.reasons.most_common(),
         total=len(results),
         stride=stride,
         credits=area.manifest.credits,
@@ -67,7 +67,7 @@ def _notable(results: list[Result], misses: list[Miss | None]) -> set[int]:
     length = -(-len(results) // _STRETCHES) or 1
     for start in range(0, len(results), length):
         stretch = range(start, min(start + length, len(results)))
-        notable |= set({results[index].estimate.status: index for index in stretch}.values())
+        notable |= set({(results[index].estimate.status, results[index].sent): index for index in stretch}.values())
         notable.add(max(stretch, key=lambda index: results[index].ms))
         notable.add(
             max(stretch, key=lambda index: (miss.false, miss.error_m) if (miss := misses[index]) else (False, 0))
@@ -79,8 +79,9 @@ def _frame(flight: Flight, area: Map, result: Result, miss: Miss | None) -> dict
     estimate, position = result.estimate, result.estimate.position
     frame: dict[str, Any] = {"name": result.name, "status": estimate.status.value, "ms": round(result.ms, 1)}
     frame["t"] = round(estimate.t_s, 3)
-    if estimate.reason:
-        frame["reason"] = estimate.reason.value
+    frame["sent"] = result.sent
+    if result.reason:
+        frame["reason"] = result.reason
     if result.name in flight.truth and np.isfinite(truth := _on_page(area, np.array(flight.truth[result.name]))).all():
         frame["truth"] = truth.tolist()
     if position:

@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from geoloc_ros.arrays import Array
-from geoloc_ros.errors import Refusal
+from geoloc_ros.autopilot.causes import Finding, Level
+from geoloc_ros.flights.flight import Flight
 from geoloc_ros.flights.replay import Result
 from geoloc_ros.geometry.geodesy import LatLon, offset_m
 from geoloc_ros.navigation.messages import Position, Status
@@ -27,11 +28,20 @@ class Miss:
     in_ellipse: bool  # the 95% one
 
 
+def is_false(error_m: float | Array, sigma_m: float | Array) -> Array:
+    return np.asarray(error_m > np.maximum(FALSE_SIGMAS * sigma_m, FALSE_M))
+
+
+def gaps_s(sent_s: Array, end_s: float) -> Array:
+    """From each of these rising times to the next, and from the last to the end."""
+    return np.diff(sent_s, append=end_s)
+
+
 def miss(position: Position, truth: LatLon) -> Miss:
     offset = np.array(offset_m(position.lat, position.lon, *truth))
     error_m = math.hypot(*offset)
     inside = offset @ np.linalg.solve(position.covariance_ne, offset) <= ELLIPSE_95
-    return Miss(error_m, error_m > max(FALSE_SIGMAS * position.sigma_m, FALSE_M), bool(inside))
+    return Miss(error_m, bool(is_false(error_m, position.sigma_m)), bool(inside))
 
 
 @dataclass(frozen=True)
@@ -39,7 +49,12 @@ class Score:
     """Medians and shares of nothing are NaN."""
 
     statuses: Counter[Status]
-    refusals: Counter[Refusal]
+    reasons: Counter[Finding]  # for not sending a frame's position, or else for not matching it
+    withheld: Counter[Finding]  # the first kind alone
+    sent: Array  # for each frame, whether the autopilot would get it
+    first_sent_s: float  # after the first frame; infinite if none is sent
+    longest_gap_s: float  # between sent frames, or from the last to the flight's end
+    velocity_errors: Array  # m/s in three axes, of the sent frames that have a true velocity
     misses: list[Miss | None]  # for each frame; None without both a position and a truth
     median_sigma_m: float
     median_ms: float
@@ -66,18 +81,33 @@ class Score:
         return sum(miss.false for miss in self.misses if miss)
 
     @property
+    def false_sent(self) -> int:
+        return sum(miss.false for miss, sent in zip(self.misses, self.sent, strict=True) if miss and sent)
+
+    @property
     def coverage(self) -> float:
         """The share of 95% ellipses that hold the truth."""
         inside = [miss.in_ellipse for miss in self.misses if miss]
         return sum(inside) / len(inside) if inside else math.nan
 
 
-def score(results: Iterable[Result], truth: Mapping[str, LatLon]) -> Score:
-    results = list(results)
+def score(results: Iterable[Result], flight: Flight) -> Score:
+    results, truth = list(results), flight.truth
     estimates = [result.estimate for result in results]
+    withheld = Counter(result.withheld for result in results if result.withheld)
+    unmatched = Counter(each.estimate.reason for each in results if each.sent and each.estimate.reason)
+    # A clock that was reset, or a stamp out of order, adds no time.
+    steps_s = np.diff(np.array([estimate.t_s for estimate in estimates]), prepend=math.inf)
+    elapsed_s, sent = np.cumsum(np.fmax(steps_s, 0)), np.array([result.sent for result in results], bool)
+    velocities = ((each.estimate.position, flight.true_velocities.get(each.name)) for each in results if each.sent)
     return Score(
         Counter(estimate.status for estimate in estimates),
-        Counter(estimate.reason for estimate in estimates if estimate.reason),
+        withheld + Counter({Finding.of(refusal, Level.ERROR): count for refusal, count in unmatched.items()}),
+        withheld,
+        sent,
+        float(elapsed_s[sent].min(initial=math.inf)),
+        float(gaps_s(elapsed_s[sent], elapsed_s.max(initial=0)).max(initial=0)),
+        np.array([math.dist(at.velocity_ned, true) for at, true in velocities if true and at and at.velocity_ned]),
         [
             miss(result.estimate.position, truth[result.name])
             if result.estimate.position and result.name in truth

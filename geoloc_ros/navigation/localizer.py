@@ -1,4 +1,4 @@
-"""The whole pipeline, one frame at a time. Replay, the benchmarks and the ROS node all call this."""
+"""The whole pipeline, one frame at a time. `onboard` runs it, in flight and in replay."""
 
 import math
 from dataclasses import replace
@@ -36,7 +36,7 @@ _MIN_DESCENT = math.cos(math.radians(62))  # of the image's middle
 _MAP_ERROR_M, _LOST_SIGMA_M, _LOST_SIGMA_HEIGHTS = 3.0, 15.0, 0.05
 _FORGOTTEN = 2.0  # times the sigma at which a track is lost
 _AIRBORNE_M = 3.0
-_CLOCK_RESET_S, _CLOCK_RESET_FRAMES = 1.0, 5
+CLOCK_RESET_S, _CLOCK_RESET_FRAMES = 1.0, 5
 _FIRST_STEP_S = 60.0
 
 
@@ -66,6 +66,7 @@ class Localizer:
             settings.map_error_m or max(_MAP_ERROR_M, area.source_gsd_m),
             settings.takeoff_elevation_m,
         )
+        self._zoom = 1.0
         self.reset()
 
     def reset(self) -> None:
@@ -106,6 +107,8 @@ class Localizer:
             return Estimate(frame.t_s, Status.LOST, None, Refusal.BAD_STAMP)
         dt_s, self._t_s = min(frame.t_s - self._t_s, _FIRST_STEP_S), frame.t_s
         frame = self._on_plane(self._delay(known_only(frame)))
+        if frame.zoom != self._zoom and 0 < frame.zoom < math.inf:
+            self._zoom, self._reporter = frame.zoom, replace(self._reporter, camera=self.camera.zoomed(frame.zoom))
         picture, fault = self._picture(frame, dt_s)
 
         mount_error = self._tracks.belief.filter.x[MOUNT] if self._tracks else np.zeros(2)
@@ -124,7 +127,7 @@ class Localizer:
         if not math.isfinite(t_s):
             return False
         self._late = self._late + 1 if t_s <= self._t_s else 0
-        if t_s < self._t_s and (t_s < self._t_s - _CLOCK_RESET_S or self._late > _CLOCK_RESET_FRAMES):
+        if t_s < self._t_s and (t_s < self._t_s - CLOCK_RESET_S or self._late > _CLOCK_RESET_FRAMES):
             self._restart()
         return t_s > self._t_s
 
@@ -141,7 +144,7 @@ class Localizer:
         fault = image_fault(frame, self.camera)
         if fault or frame.image is None:
             return None, fault
-        picture, moved_rad = Picture(frame.image, self.camera), 0.0
+        picture, moved_rad = Picture(frame.image, self._reporter.camera), 0.0
         if self._tracks and self._tracks.belief in self._tracks.all:
             estimator = self._tracks.belief.filter
             least_m_s = math.hypot(*estimator.x[3:5]) - 2 * worst_sigma(estimator.p[3:5, 3:5])
@@ -185,7 +188,7 @@ class Localizer:
         if (estimator.ned_from_camera @ self._middle_ray)[2] < _MIN_DESCENT:
             return Refusal.TOO_OBLIQUE
         height_m = estimator.above_ground_m if tracks.leader else max(estimator.above_ground_m, step.height_m)
-        return Refusal.TOO_LOW if step.landed or height_m < self._lowest_m else step.refusal
+        return Refusal.TOO_LOW if step.landed or height_m < self._lowest_m * self._zoom else step.refusal
 
     def _follow(self, tracks: Tracks, picture: Picture, step: Step) -> None:
         self._tried_s = step.t_s

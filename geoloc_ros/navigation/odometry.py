@@ -15,7 +15,7 @@ from geoloc_ros.navigation.flow import Fit, Keyframe
 from geoloc_ros.navigation.health import is_blurred
 from geoloc_ros.navigation.messages import Frame
 
-_STILL_S = 2.5
+STILL_S = 2.5
 _MAX_GAP_S = 3.0  # a keyframe older than this since it was last seen is not looked for
 _RENEW_SHIFT, _RENEW_LOG_SCALE, _RENEW_SHARE = 0.2, 0.15, 0.5  # the shift is in heights
 _COMPASS_JUMP_RAD = math.radians(5)  # in one frame, against the flow
@@ -45,7 +45,7 @@ class Step:
     @property
     def alone(self) -> bool:
         """A still: so long after the last frame that it must be placed by itself."""
-        return self.dt_s >= _STILL_S
+        return self.dt_s >= STILL_S
 
 
 class Odometry:

@@ -25,7 +25,8 @@ from geoloc_ros.navigation.track import Track
 _OPINION_S = 2.0  # between second opinions while a track matches
 _COASTING_S = 1.0  # between searches while it does not
 _COST_PER_S = 400.0
-_LIVE_COST = 20.0  # for one frame, so that the next is not kept waiting
+# For one frame of video, so that the next is not kept waiting: this much, or half of a slower camera's period.
+_LIVE_COST = 20.0
 _MAX_STEPS = 300  # that a search may lag by
 _HEADING_KNOWN_RAD = math.radians(15)
 
@@ -43,6 +44,7 @@ class Searcher:
         self._acquisition, self._live = acquisition, live
         self._search: _Search | None = None
         self._wider = itertools.cycle((ROUND[0], HEIGHTS, FURTHER[0], *ROUND[1:]))
+        self._period_s = 0.0
         self._began_s, self._credit, self._near_next = -math.inf, 0.0, True
 
     def step(self, step: Step, picture: Picture | None, tracks: Tracks, hint: Array | None) -> bool:
@@ -52,7 +54,7 @@ class Searcher:
             if step.broken or len(self._search.since) > _MAX_STEPS:
                 self._search = None
         alone = step.alone and not self._live
-        allowance = math.inf if alone else min(_COST_PER_S * step.dt_s, _LIVE_COST if self._live else math.inf)
+        allowance = math.inf if alone else min(_COST_PER_S * step.dt_s, self._frame_cost(step))
         self._credit = min(self._credit, 0) + allowance
         tried: list[Sweep] = []
         ended = False
@@ -65,6 +67,12 @@ class Searcher:
                 self._begin(step, picture, tracks, hint, sweep)
             ended |= self._work(tracks)
         return ended
+
+    def _frame_cost(self, step: Step) -> float:
+        """The camera's period is the shortest step seen, as a longer one may be our own dropped frames."""
+        if not step.alone:
+            self._period_s = min(self._period_s or math.inf, step.dt_s)
+        return max(_LIVE_COST, _COST_PER_S * self._period_s / 2) if self._live else math.inf
 
     def _choose(self, step: Step, tracks: Tracks, tried: list[Sweep], alone: bool) -> Sweep | None:
         leader = tracks.leader

@@ -17,10 +17,11 @@ from rclpy.client import Client
 from sensor_msgs.msg import NavSatFix, NavSatStatus
 from std_msgs.msg import Float32, Header
 
-from geoloc_ros.autopilot.bridge import EKF_STATUS_REPORT, Bridge, BridgeSettings
+from geoloc_ros.autopilot.bridge import EKF_STATUS_REPORT, Bridge
 from geoloc_ros.autopilot.causes import Cause, Finding
-from geoloc_ros.autopilot.encoder import Route, fields
+from geoloc_ros.autopilot.encoder import fields
 from geoloc_ros.autopilot.sender import PERIOD_S
+from geoloc_ros.autopilot.settings import BridgeSettings, Route
 from geoloc_ros.nodes.conversions import MAP_FRAME, solution_from, stamp_of
 from geoloc_ros.nodes.managed import ManagedNode, any_publisher
 from geoloc_ros.nodes.running import declare, run

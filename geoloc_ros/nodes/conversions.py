@@ -90,24 +90,19 @@ def fix_message(stamp: Time, position: Position | None) -> NavSatFix:
     return fix
 
 
-def odometry_message(
-    stamp: Time, position: Position, frame: Frame, plane: LocalFrame, zero_m: float
-) -> Odometry | None:
-    """None without a velocity. With no better altitude, `zero_m`, the take-off's pressure altitude, gives one."""
-    if position.velocity_ned is None or position.sigma_velocity is None:
-        return None
+def odometry_message(stamp: Time, solution: Solution, position: Position, frame: Frame, plane: LocalFrame) -> Odometry:
     odometry = Odometry(header=Header(stamp=stamp, frame_id=MAP_FRAME), child_frame_id=BODY_FRAME)
     pose = odometry.pose.pose
     pose.position.y, pose.position.x = map(float, plane.to_local(position.lat, position.lon))
-    pose.position.z = float(zero_m + position.height_m if position.altitude_m is None else position.altitude_m)
+    pose.position.z = float(solution.altitude_m)
     pose.orientation = orientation(position.yaw_deg, frame.pitch_deg or 0.0, frame.roll_deg or 0.0)
-    north, east, down = position.velocity_ned
+    north, east, down = solution.velocity_ned
     forward, left, up = map(float, quat2mat(wxyz(pose.orientation)).T @ (east, north, -down))
     odometry.twist.twist.linear = Vector3(x=forward, y=left, z=up)
     covariance = np.eye(6) * _UNMEASURED
     covariance[:3, :3] = _covariance_enu(position)
     odometry.pose.covariance = covariance.ravel()
-    odometry.twist.covariance = np.diag([float(position.sigma_velocity) ** 2] * 3 + [_UNMEASURED] * 3).ravel()
+    odometry.twist.covariance = np.diag([float(solution.sigma_velocity) ** 2] * 3 + [_UNMEASURED] * 3).ravel()
     return odometry
 
 

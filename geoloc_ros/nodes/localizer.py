@@ -16,6 +16,7 @@ from std_msgs.msg import Float32, Header
 from tf2_msgs.msg import TFMessage
 
 from geoloc_ros.autopilot.causes import Cause, Finding
+from geoloc_ros.autopilot.sender import Solution
 from geoloc_ros.errors import InputError
 from geoloc_ros.flights.cameras import camera_from_info
 from geoloc_ros.geometry.camera import Camera
@@ -66,7 +67,7 @@ class LocalizerNode(ManagedNode):
 
     def connect(self) -> None:
         sensors = self._sensors = Pairing[Any](self._ground, self.settings.gimbal, self.now_s)
-        self._onboard = Navigator(self._localizer, self._ground, self.now_s)
+        self._navigator = Navigator(self._localizer, self._ground, self.now_s)
         self._recorder = Recorder(self.settings.recordings or data_home() / "flights") if self.settings.shadow else None
         if self._recorder:
             self.until_deactivated(self._recorder.close)
@@ -108,9 +109,9 @@ class LocalizerNode(ManagedNode):
     def _hear_camera_info(self, info: CameraInfo) -> None:
         self._sensors.hear_camera_info()
         try:
-            self._onboard.use_camera(camera_from_info(info, self._rectified))
+            self._navigator.use_camera(camera_from_info(info, self._rectified))
         except InputError as error:
-            self._onboard.use_camera(None)
+            self._navigator.use_camera(None)
             self.get_logger().error(str(error), throttle_duration_sec=30)
 
     def _hear_image(self, image: Image | CompressedImage) -> None:
@@ -119,7 +120,7 @@ class LocalizerNode(ManagedNode):
 
     def _hear_receiver(self, fix: NavSatFix) -> None:
         place = fix.latitude, fix.longitude
-        self._ground.hear_receiver(place, math.sqrt(fix.position_covariance[0]), self._onboard.placed)
+        self._navigator.hear_receiver(place, math.sqrt(fix.position_covariance[0]))
         if self._recorder:
             self._recorder.hear_receiver(seconds(fix.header.stamp), place)
 
@@ -137,15 +138,18 @@ class LocalizerNode(ManagedNode):
             return
         message, readings = ready
         frame = replace(readings, image=conversions.picture(message))
-        if estimate := self._onboard.step(frame):
+        if estimate := self._navigator.step(frame):
             self._publish_estimate(message.header.stamp, frame, estimate)
-        if self._recorder and self._onboard.camera:
-            self._recorder.add(self._onboard.camera, frame)
+        if self._recorder and self._navigator.camera:
+            self._recorder.add(self._navigator.camera, frame)
 
     def _publish_estimate(self, stamp: Any, frame: Frame, estimate: Estimate) -> None:
         position, zero_m = estimate.position, self._sensors.zero_m or 0.0
+        if position:  # first, as the bridge holds each fix against its ceiling
+            self._height.publish(Float32(data=float(position.above_ground_m)))
         self._fix.publish(conversions.fix_message(stamp, position))
-        if position and (odometry := conversions.odometry_message(stamp, position, frame, self.area.frame, zero_m)):
+        if position and (solution := Solution.of(frame.t_s, position, zero_m)):
+            odometry = conversions.odometry_message(stamp, solution, position, frame, self.area.frame)
             self._odometry.publish(odometry)
             self._transform.publish(TFMessage(transforms=[conversions.transform_message(odometry)]))
         watched = self._watch.age("debug") >= _DEBUG_EVERY_S and self._debug.get_subscription_count()
@@ -160,8 +164,6 @@ class LocalizerNode(ManagedNode):
 
     def diagnose(self) -> tuple[list[Finding], dict[str, str]]:
         self._ground.keep()
-        if position := self._onboard.position:
-            self._height.publish(Float32(data=float(position.above_ground_m)))
         for subscription in self._camera:
             if subscription.follow():
                 self._watch.mark(Cause.QOS_MISMATCH)
@@ -172,10 +174,10 @@ class LocalizerNode(ManagedNode):
             Cause.DISK_FULL: f"{unsaved}." if unsaved else recorder.problem if recorder else None,
             Cause.NO_GEOID: None if GRID.is_file() else "",
         }
-        findings = [cause.found() for cause in self._sensors.causes()] + self._onboard.findings()
+        findings = [cause.found() for cause in self._sensors.causes()] + self._navigator.findings()
         findings += [cause.found(detail) for cause, detail in details.items() if detail is not None]
         recording = {"recording": str(recorder.folder)} if recorder and recorder.folder else {}
-        return findings, self._onboard.figures() | recording
+        return findings, self._navigator.figures() | recording
 
 
 def main() -> None:

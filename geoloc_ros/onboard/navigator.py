@@ -1,4 +1,4 @@
-"""The localizer node, less ROS: it keeps a Localizer fed and running, and names what is wrong."""
+"""The localizer node, less ROS and its clock: it keeps a Localizer fed and running, and names what is wrong."""
 
 import logging
 import math
@@ -22,9 +22,11 @@ _log = logging.getLogger(__name__)
 class Navigator:
     def __init__(self, make_localizer: Callable[[Camera], Localizer], ground: Ground, clock: Clock) -> None:
         self._make_localizer, self._ground, self._watch = make_localizer, ground, Watch(clock)
-        self._localizer: Localizer | None = None
+        self.localizer: Localizer | None = None
         self._standing: tuple[LatLon | None, int] | None = None
         self._fault: Finding | None = None
+        self.error: Exception | None = None  # that the last frame raised
+        self.hint: LatLon | None = None  # where to look first, if the next frame is taken in the air
         self.camera: Camera | None = None
         self.estimate: Estimate | None = None
 
@@ -36,23 +38,36 @@ class Navigator:
         """A camera that changes its size or calibration starts the tracking afresh. None is an uncalibrated one."""
         if camera != self.camera:
             self.camera, self.estimate = camera, None
-            self._localizer = self._make_localizer(camera) if camera else None
+            self.localizer = self._make_localizer(camera) if camera else None
+
+    def hear_receiver(self, place: LatLon, sigma_m: float) -> None:
+        self._ground.hear_receiver(place, sigma_m, self.placed)
+
+    def forget(self) -> None:
+        if self.localizer:
+            self.localizer.reset()
+        self.estimate = None
 
     def step(self, frame: Frame) -> Estimate | None:
         """None if the frame says nothing about where the aircraft was at its stamp."""
-        if self._localizer is None:
+        if self.localizer is None:
             return None
+        hint, self.hint, self.error = self.hint, None, None
         try:
-            self._stand(self._localizer, frame.landed)
-            estimate = self._localizer.step(frame)
+            if hint and not frame.landed:
+                self.localizer.start_at(*hint)
+            self._stand(self.localizer, frame.landed)
+            estimate = self.localizer.step(frame)
         except Exception as error:  # in flight, starting afresh beats the seconds that a respawn takes
             estimate = Estimate(frame.t_s, Status.LOST, None, None)
-            self._localizer.reset()
+            self.localizer.reset()
             self._note(error)
         if estimate.reason:
             self._watch.mark(estimate.reason)
         if estimate.reason == Refusal.BAD_STAMP:
             return None
+        if estimate.position and estimate.position.velocity_ned is None:
+            self._watch.mark(Cause.NO_VELOCITY)
         self._watch.mark("estimate")
         self.estimate = estimate
         return estimate
@@ -67,6 +82,7 @@ class Navigator:
                 localizer.start_at(*start)
 
     def _note(self, error: Exception) -> None:
+        self.error = error
         if isinstance(error, InputError):
             self._fault = Cause.MAP_DAMAGED.found(str(error))
         else:
@@ -84,9 +100,9 @@ class Navigator:
         status = self.status
         for refusal in _OF_THE_CAMERA if self._ground.landed else Refusal:
             if self._watch.age(refusal) <= _SHOWN_S and not (status == Status.FIX and refusal in _ROUTINE):
-                found.append(
-                    Finding(Level.ERROR if status == Status.LOST else Level.WARN, refusal.value, refusal.advice)
-                )
+                found.append(Finding.of(refusal, Level.ERROR if status == Status.LOST else Level.WARN))
+        if self._watch.age(Cause.NO_VELOCITY) <= _SHOWN_S and status != Status.LOST:
+            found.append(Cause.NO_VELOCITY.found())
         return found
 
     @property

@@ -34,7 +34,9 @@ class _Memory(BaseModel):
 
 
 class Ground:
-    def __init__(self, file: Path, given: LatLon | None, clock: Clock, wall: Clock = time.time) -> None:
+    """With no `file`, nothing outlives the process."""
+
+    def __init__(self, file: Path | None, given: LatLon | None, clock: Clock, wall: Clock = time.time) -> None:
         self._file, self._wall, self._watch = file, wall, Watch(clock)
         self._memory = self._recall()
         if given != self._memory.given:
@@ -102,6 +104,10 @@ class Ground:
             self._take_off()
         return altitude_m - zero_m
 
+    def assume_zero(self, barometer: str, altitude_m: float) -> None:
+        """For a recording that begins in the air, after a take-off that it does not hold."""
+        self._memory.zeros_m[barometer] = altitude_m
+
     def zero_m(self, barometer: str) -> float | None:
         return self._memory.zeros_m.get(barometer)
 
@@ -116,6 +122,8 @@ class Ground:
             self._memory.zeros_m[barometer] = statistics.median(altitude_m for _, altitude_m in samples)
 
     def _recall(self) -> _Memory:
+        if self._file is None:
+            return _Memory()
         try:
             memory = _Memory.model_validate_json(self._file.read_bytes())
         except (OSError, ValidationError):
@@ -124,6 +132,8 @@ class Ground:
 
     def _save(self) -> None:
         self._watch.mark("saved")
+        if self._file is None:
+            return
         self._memory.saved_s = self._wall()
         draft = self._file.with_name(f"{self._file.name}.new")
         try:

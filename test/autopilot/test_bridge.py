@@ -3,7 +3,8 @@ import struct
 import pytest
 import wire
 
-from geoloc_ros.autopilot.bridge import Bridge, BridgeSettings
+from geoloc_ros.autopilot.bridge import Bridge
+from geoloc_ros.autopilot.settings import BridgeSettings
 
 
 class Bench:
@@ -12,6 +13,7 @@ class Bench:
     def __init__(self, solution, **settings):
         self.t, self.solution = 1000.0, solution
         self.bridge = Bridge(BridgeSettings(**settings), lambda: self.t)
+        self.bridge.hear_height(100)
         self.frames, self.readings = [], []
 
     def run(self, seconds, echo=True, fused=True, timesync_ms=2, receiver_m=None, instance=0, **estimate):
@@ -71,6 +73,13 @@ def test_the_fix_stops_above_the_ceiling_after_a_warning_and_returns_below_it(ro
         bench.bridge.hear_height(height_m)
         assert bench.run(0.5) == named
         assert [message.fix_type for message in bench.frames[-5:]] == [fix_type] * 5
+
+
+def test_nothing_is_sent_until_a_height_shows_that_the_aircraft_is_under_the_ceiling(solution):
+    bench = Bench(solution)
+    bench.bridge = Bridge(BridgeSettings(), lambda: bench.t)
+    assert bench.run(1) == {"no_position"}
+    assert bench.frames == []
 
 
 def test_shadow_mode_has_no_ceiling(solution):

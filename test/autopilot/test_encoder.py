@@ -7,8 +7,9 @@ import wire
 from hypothesis import given
 from hypothesis import strategies as st
 
-from geoloc_ros.autopilot.encoder import Encoder, Route, fields
+from geoloc_ros.autopilot.encoder import Encoder, fields
 from geoloc_ros.autopilot.sender import NoFix, Solution
+from geoloc_ros.autopilot.settings import Route
 
 
 def through_mavros(frame):

@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from geoloc_ros.autopilot.bridge import Bridge, BridgeSettings
+from geoloc_ros.autopilot.bridge import Bridge
+from geoloc_ros.autopilot.settings import BridgeSettings
 from geoloc_ros.resources import resource
 
 # As shipped, in PX4 1.16 and ArduPilot 4.6.

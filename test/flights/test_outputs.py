@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from geoloc_ros.autopilot.causes import Finding, Level
 from geoloc_ros.errors import Refusal
 from geoloc_ros.flights.flight import Flight
 from geoloc_ros.flights.images import decode_image
@@ -55,7 +56,8 @@ def results(world):
         footprint = np.column_stack(world.frame.to_geodetic(corners[:, 0], corners[:, 1]))
         found = None if status == "lost" else position(*world.frame.to_geodetic(*at[:2]), footprint=footprint)
         estimate = Estimate(index / 2, Status(status), found, None if status == "fix" else Refusal.NO_MATCH)
-        results.append(Result(name, estimate, 4.0 + index, preview(render(at, turn))))
+        withheld = None if found else Finding.of(Refusal.NO_MATCH, Level.ERROR)
+        results.append(Result(name, estimate, 4.0 + index, withheld, preview(render(at, turn))))
     return results
 
 
@@ -65,7 +67,9 @@ def flight(results):
     truth = {
         name: moved(at.lat, at.lon, north_m, 0) for (name, at), north_m in zip(placed, (1, 2, 3, 4, 20), strict=True)
     }
-    return Flight(Path("<b>north & south"), CAMERA, [], lambda indices: iter(()), truth, ["<i>a note</i>"])
+    velocities = {NAMES[0]: (1, -2, 0), NAMES[1]: (4, 2, 0), NAMES[4]: (50, 0, 0)}
+    flight = Flight(Path("<b>north & south"), CAMERA, [], lambda indices: iter(()), truth, ["<i>a note</i>"])
+    return replace(flight, true_velocities=velocities)
 
 
 @pytest.fixture(scope="module")
@@ -93,20 +97,32 @@ def test_the_summary_gives_errors_and_the_leading_refusal(summary):
         "5 of 6 frames (4 fix, 1 coast, 1 lost)",
         "median 3.0 m",
         "worst 20.0 m",
-        "False fixes: 1",
+        "False fixes: 1, of which 1 sent",
+        "velocity sent: 3.54 m/s RMS, worst 5.00 m/s",
         "in 80% of",
     ):
         assert part in str(summary)
-    assert f"no_match, in 2 of the frames. {Refusal.NO_MATCH.advice}" in str(summary)
+    assert f"no_match, in 1 of the frames. {Refusal.NO_MATCH.advice}" in str(summary)
+
+
+def test_the_summary_leads_with_what_the_autopilot_gets(summary, tmp_path, flight, results, area):
+    assert summary.lines[0] == (
+        "Sent to the autopilot: 83.3% (5 of 6 frames). First sent after 0.0 s; longest gap after that 1.0 s."
+    )
+    held = [
+        replace(result, withheld=results[4].withheld) if index != 1 else result for index, result in enumerate(results)
+    ]
+    late = write_outputs(tmp_path, flight, held, area, report=False)
+    assert late.lines[0].endswith("First sent after 0.5 s; longest gap after that 2.0 s.")
 
 
 def test_fixes_csv_has_a_row_for_each_frame_and_no_formula(summary, results):
     header, *rows = csv.reader(summary.fixes.read_text().splitlines())
-    assert ",".join(header) == "file,t_s,status,lat,lon,height_m,yaw_deg,sigma_m,vn,ve,vd,ms,reason"
+    assert ",".join(header) == "file,t_s,status,lat,lon,height_m,yaw_deg,sigma_m,vn,ve,vd,ms,reason,sent"
     assert [row[0] for row in rows] == ["'" + FORMULA, *NAMES[1:]]
     at = results[1].estimate.position
     assert [float(cell) for cell in rows[1][3:12]] == pytest.approx([at.lat, at.lon, 100, 40, 3, 1, -2, 0, 5], abs=1e-8)
-    assert rows[4] == ["4.jpg", "2.0", "lost", *[""] * 8, "8.0", "no_match"]
+    assert rows[4] == ["4.jpg", "2.0", "lost", *[""] * 8, "8.0", "no_match", "0"]
 
 
 def test_the_tracks_break_where_the_status_changes_and_keep_names_as_text(summary, results):
@@ -134,7 +150,9 @@ def test_an_hours_report_is_light_and_keeps_its_one_false_fix(tmp_path, flight, 
     count, bad = 36_000, 20_001
     stride, good = preview_stride(count), results[0]
     hour = [
-        Result(f"{index}.jpg", replace(good.estimate, t_s=index / 10), 4.0, None if index % stride else good.preview)
+        Result(
+            f"{index}.jpg", replace(good.estimate, t_s=index / 10), 4.0, None, None if index % stride else good.preview
+        )
         for index in range(count)
     ]
     truth = dict.fromkeys((f"{index}.jpg" for index in range(bad - 50, bad + 50)), flight.truth[FORMULA])
@@ -175,7 +193,7 @@ def test_the_page_works_offline_and_shows_names_as_text(page):
     page.click("#track", position={"x": x + 3, "y": y})
     assert page.text_content("#name") == MARKUP
     page.keyboard.press("ArrowRight")
-    assert page.inner_text("#facts").split()[:4] == ["Status", "coast", "Refusal", "no_match"]
+    assert page.inner_text("#facts").split()[:6] == ["Status", "coast", "Sent", "yes", "Refusal", "no_match"]
     page.click("#next")
     assert (page.is_visible("#photo"), page.is_visible("#overlay")) == (True, False)
     page.click("#accuracy", position={"x": page.locator("#accuracy").bounding_box()["width"] - 5, "y": 50})

@@ -106,7 +106,13 @@ def test_cold_frames_owe_nothing_to_one_another_and_a_bad_one_costs_only_itself(
     frames = [first, replace(first, image=None), replace(first, image=first.image[::2, ::2]), last, first]
     write_flight(tmp_path, CAMERA, [(frame, None) for frame in frames])
     rows, _ = replay(tmp_path, tmp_path / "out", "--map", area.path, "--cold", "--no-report")
-    assert [row["reason"] for row in rows] == ["", "unreadable_frame", "wrong_size", "", ""]
+    assert [row["reason"] for row in rows] == [
+        "no_velocity",
+        "unreadable_frame",
+        "wrong_size",
+        "no_velocity",
+        "no_velocity",
+    ]
     assert place(rows[0]) == place(rows[4]) != place(rows[3])
 
 

@@ -12,6 +12,7 @@ from link import NODES, Link
 from pilot import DELAY_S, Pilot
 from vehicle import STEP_S, PointMass
 
+from geoloc_ros.autopilot.causes import Cause, Finding, Level
 from geoloc_ros.cli.progress import stages
 from geoloc_ros.cli.running import run
 from geoloc_ros.errors import Refusal
@@ -144,7 +145,8 @@ class Step:
                 above_ground_m=self._height_m,
             )
             estimate = Estimate(self._t_s, self._status, position, self._reason)
-        return Result(f"{self._t_s:.1f} s", estimate, self._ms, self._jpeg if shown else None)
+        withheld = None if gps else Finding.of(self._reason, Level.ERROR) if self._reason else Cause.NO_POSITION.found()
+        return Result(f"{self._t_s:.1f} s", estimate, self._ms, withheld, self._jpeg if shown else None)
 
 
 if __name__ == "__main__":

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from geoloc_ros.autopilot.bridge import BridgeSettings
 from geoloc_ros.autopilot.causes import Cause
+from geoloc_ros.autopilot.settings import BridgeSettings
 from geoloc_ros.nodes.settings import LocalizerSettings, PlayerSettings
 
 ROOT = Path(__file__).parents[2]

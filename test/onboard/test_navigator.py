@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from geoloc_ros.errors import InputError, Refusal
@@ -7,6 +9,7 @@ from geoloc_ros.onboard.navigator import Navigator
 from geoloc_ros.sensors.ground import Ground
 
 PAD = 47.0, 8.0
+ON_PAD = SimpleNamespace(place=PAD, velocity_ned=(0, 0, 0))
 
 
 class Puppet:
@@ -18,7 +21,7 @@ class Puppet:
         self.start = None
 
     def start_at(self, *place):
-        self.start = place
+        self.start = SimpleNamespace(place=place, velocity_ned=(0, 0, 0))
 
     def step(self, frame):
         if self.error:
@@ -54,11 +57,11 @@ def test_the_start_is_never_given_to_a_localizer_that_began_in_the_air(bench):
 
 
 def test_a_touchdown_keeps_the_position_that_flight_brought(bench):
-    assert [bench.step(landed).position for landed in (True, False, True, True)] == [PAD] * 4
+    assert [bench.step(landed).position for landed in (True, False, True, True)] == [ON_PAD] * 4
 
 
 def test_the_pad_is_not_reported_after_a_flight_that_the_camera_missed(bench):
-    assert bench.step(landed=True).position == PAD
+    assert bench.step(landed=True).position == ON_PAD
     bench.ground.hear_landed(False)
     assert bench.step(landed=True).position is None
 
@@ -70,6 +73,13 @@ def test_a_refusal_is_named_in_the_air_only(refusal, bench):
     assert bench.named() == set()
     bench.step(landed=False)
     assert bench.named() == {refusal.value}
+
+
+def test_a_position_that_cannot_be_sent_for_want_of_a_velocity_is_named(bench):
+    bench.step(landed=True)
+    bench.puppet.start.velocity_ned = None
+    bench.step(landed=False)
+    assert bench.named() == {"no_velocity"}
 
 
 def test_one_bad_stamp_is_not_passed_on_as_lost(bench):

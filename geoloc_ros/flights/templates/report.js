@@ -184,10 +184,11 @@ function show(image, url) {
 
 function select(frame) {
   selected = frame ?? selected;
-  const { name, status, t, place, height, sigma, error, ms, reason, image, corners, closeUp } = selected;
+  const { name, status, t, place, height, sigma, error, ms, sent, reason, image, corners, closeUp } = selected;
   const unit = (value, text) => (value === undefined ? undefined : `${value} ${text}`);
   const facts = {
     Status: selected.false ? `${status}, and false` : status,
+    Sent: sent ? "yes" : "no",
     Refusal: reason,
     Time: unit(t, "s"),
     Position: place,

@@ -1,0 +1,107 @@
+"""From samples to MAVLink with a scripted localiser, against what an independent parser reads off the wire."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from geoloc_ros.autopilot.settings import Sending
+from geoloc_ros.errors import InputError, Refusal
+from geoloc_ros.geometry.camera import Camera
+from geoloc_ros.navigation.messages import Estimate, Frame, Position, Status
+from geoloc_ros.onboard import companion
+from geoloc_ros.onboard.companion import Companion, Setup
+
+sys.path.append(str(Path(__file__).parents[1] / "autopilot"))
+import wire
+
+
+def placed(above_ground_m=100.0, sigma_velocity=0.3, place=(47.0, 8.0)):
+    velocity = None if sigma_velocity is None else (0.0, 0.0, 0.0)
+    return Position(*place, 100.0, None, 0.0, 3.0, np.eye(2) * 9, 1.0, velocity, sigma_velocity, None, above_ground_m)
+
+
+class Scripted:
+    def __init__(self, script):
+        self.script, self.frames, self.starts = script, [], []
+
+    def reset(self):
+        pass
+
+    def start_at(self, *place):
+        self.starts.append(place)
+
+    def step(self, frame):
+        self.frames.append(frame)
+        position = self.script(frame.t_s)
+        return Estimate(
+            frame.t_s, Status.FIX if position else Status.LOST, position, None if position else Refusal.OFF_MAP
+        )
+
+
+@pytest.fixture
+def fly(monkeypatch):
+    def flown(script, frames=None, gps=(), **setup):
+        scripted, messages = Scripted(script), []
+        monkeypatch.setattr(companion, "Localizer", lambda *_: scripted)
+        frames = frames or [Frame(index / 10, None, 100.0) for index in range(50)]
+        camera = Camera.from_field_of_view(64, 48, 70)
+        computer = Companion(None, camera, Setup(**setup), lambda t_s, data: messages.append((t_s, wire.parse(data))))
+        scripted.reasons = [each.withheld and each.withheld.name for each in computer.fly(frames, gps)]
+        scripted.valid_s = {round(t_s - 0.2, 1) for t_s, message in messages if message.fix_type == 3}
+        return scripted
+
+    return flown
+
+
+def test_rows_are_sent_exactly_when_a_valid_frame_describes_their_instant(fly):
+    flown = fly(lambda t_s: None if t_s < 1 or 2 <= t_s < 3 else placed())
+    # The row at 1.9 s is withdrawn at 2.0 s, before its turn comes at 2.1 s.
+    assert flown.reasons == ["off_map"] * 10 + [None] * 9 + ["off_map"] * 11 + [None] * 20
+    sent_s = {index / 10 for index, reason in enumerate(flown.reasons) if not reason}
+    assert sent_s == flown.valid_s - {0.9, 2.9, 5.0}  # the bridge also carries a position one tick back and on
+
+
+@pytest.mark.parametrize(
+    ("position", "sending", "reason"),
+    [
+        (placed(above_ground_m=210), {}, "too_high"),
+        (placed(above_ground_m=210), {"ceiling_m": 300}, None),
+        (placed(sigma_velocity=None), {}, "no_velocity"),
+        (placed(sigma_velocity=2.5), {}, "velocity_uncertain"),
+        (placed(sigma_velocity=2.5), {"route": "gps_input"}, None),
+    ],
+)
+def test_a_row_that_the_bridge_holds_back_says_why(fly, position, sending, reason):
+    flown = fly(lambda t_s: position, sending=Sending(**sending))
+    assert flown.reasons == [reason] * 50
+    assert bool(flown.valid_s) == (reason is None)
+
+
+def test_the_barometer_is_zeroed_again_on_landing(fly):
+    heights = [(30.0, False), (-12.0, True), (-12.0, True), (8.0, False)]
+    frames = [Frame(index / 10, None, height, landed=landed) for index, (height, landed) in enumerate(heights)]
+    assert [frame.height_m for frame in fly(lambda t_s: None, frames).frames] == [30, 0, 0, 20]
+
+
+def test_only_a_receiver_that_is_given_places_the_aircraft_on_its_pad(fly):
+    frames = [Frame(index / 10, None, 0.0, landed=True) for index in range(80)]
+    gps = np.array([(index / 5, 46.5, 7.5, 1.0, 0, 0, 0) for index in range(40)])
+    assert fly(lambda t_s: None, frames).starts == []
+    assert set(fly(lambda t_s: None, frames, gps).starts) == {(46.5, 7.5)}
+
+
+@pytest.mark.parametrize("stamps", [[5, 5.1, 0, 0.1], [0, 0.1, 1e9, 0.2, 0.3], [0, np.nan, 0.1, np.inf, 0.2]])
+def test_a_clock_that_jumps_still_gives_each_frame_its_row(fly, stamps):
+    flown = fly(lambda t_s: placed(), [Frame(t_s, None, 100.0) for t_s in stamps])
+    assert len(flown.reasons) == len(stamps)
+    assert flown.reasons[-1] is None
+
+
+def test_a_damaged_map_stops_a_replay(fly):
+    def damaged(t_s):
+        raise InputError("A block is damaged.")
+
+    with pytest.raises(InputError, match="damaged"):
+        fly(damaged)
