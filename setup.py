@@ -30,6 +30,7 @@ setup(
         "faiss-cpu",
         "jinja2",
         "lz4",
+        "numba>=0.59",
         "numpy>=1.24",
         "onnx",
         "onnxruntime",

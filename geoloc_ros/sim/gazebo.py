@@ -14,8 +14,9 @@ from geoloc_ros.flights.images import encode_image
 from geoloc_ros.geometry.geodesy import LocalFrame
 from geoloc_ros.maps.build import Progress
 from geoloc_ros.sim.folders import claim
-from geoloc_ros.sim.ground import Ground, Window
+from geoloc_ros.sim.ground import Ground
 from geoloc_ros.sim.sitl import WORLD_FILE, WORLD_NAME
+from geoloc_ros.sim.tiles import Window
 
 _TILE_PX = 480
 _APRON_PX = 16  # of the neighbours' pixels round each texture, so that filtering shows no seam

@@ -1,8 +1,8 @@
-"""The ground that a simulated camera sees: imagery as a pyramid, read by window and kept in memory."""
+"""The ground that a simulated camera sees: imagery as a pyramid, read by tile and kept in memory."""
 
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -11,39 +11,22 @@ from geoloc_ros.arrays import Array
 from geoloc_ros.geometry.geodesy import LocalFrame
 from geoloc_ros.geometry.grid import Grid
 from geoloc_ros.geometry.terrain import FLAT, Terrain
+from geoloc_ros.sim.heights import HeightField
 from geoloc_ros.sim.noise import fractal, tiled
+from geoloc_ros.sim.tiles import Tiles, Window
 
 if TYPE_CHECKING:
     from geoloc_ros.maps.imagery import Imagery
+    from geoloc_ros.sim.water import Water
 
 PLAIN_LEVEL = -2  # down to here a level is the imagery enlarged, with nothing made up
-_TILE_PX = 1024
-_WHOLE_PX = 4096**2  # a level up to this size is read in one piece
-_SPARE_PX = 384  # read beyond the view, so that a window serves for hundreds of frames
+_KEPT_TILES = 512  # 130 MB
+_SMALL_PX = 1024**2  # the levels above one this small are shrunk from it, since each would read all the imagery
+_SPARE_PX = 64  # round a view, so that a window serves for several frames
+_NOISE_PX = 1024
 _SCRUB_RGB = (112, 116, 88)
 _SCRUB_CONTRAST = 16.0  # grey levels
 _GRAIN_CONTRAST = 6.0  # grey levels an octave, about that of mown grass
-
-
-class Window(NamedTuple):
-    """Pixels of one level, counted from the imagery's top left corner."""
-
-    row: int
-    column: int
-    rows: int
-    columns: int
-
-    def holds(self, other: "Window") -> bool:
-        return self.joined(other) == self
-
-    def joined(self, other: "Window") -> "Window":
-        row, column = min(self.row, other.row), min(self.column, other.column)
-        bottom = max(self.row + self.rows, other.row + other.rows)
-        right = max(self.column + self.columns, other.column + other.columns)
-        return Window(row, column, bottom - row, right - column)
-
-    def grown(self, margin: int) -> "Window":
-        return Window(self.row - margin, self.column - margin, self.rows + 2 * margin, self.columns + 2 * margin)
 
 
 class Ground:
@@ -53,32 +36,56 @@ class Ground:
     there is no imagery, and close up a grain that is finer than the imagery.
     """
 
+    water: "Water | None" = None
+
     def __init__(
         self, frame: LocalFrame, grid: Grid, read: Callable[[Grid], tuple[Array, Array]], terrain: Terrain = FLAT
     ) -> None:
         """`read` gives the RGB pixels and the mask of a window of `grid`, or of a coarser grid with its corner."""
-        self.frame, self.grid, self.terrain = frame, grid, terrain
-        self._source = read
+        self.frame, self.grid, self.read, self.terrain = frame, grid, read, terrain
+        self._tiles = Tiles(_KEPT_TILES)
         self._kept: dict[int, tuple[Window, Array]] = {}
+        self._earth: tuple[Terrain, HeightField] | None = None
 
     @classmethod
     def of(cls, imagery: "Imagery", terrain: Terrain = FLAT) -> "Ground":
         return cls(imagery.frame, imagery.grid(imagery.gsd_m), imagery.read, terrain)
 
     @classmethod
-    def of_picture(cls, rgb: Array, frame: LocalFrame, gsd_m: float, terrain: Terrain = FLAT) -> "Ground":
-        """A north-up (rows, columns, 3) picture whose centre is the frame's origin."""
+    def of_picture(
+        cls, rgb: Array, frame: LocalFrame, gsd_m: float, terrain: Terrain = FLAT, mask: Array | None = None
+    ) -> "Ground":
+        """A north-up (rows, columns, 3) picture whose centre is the frame's origin. `mask` is true on imagery."""
         whole = Grid.around(0, 0, gsd_m, *rgb.shape[:2])
+        valid = None if mask is None else (mask != 0) * np.uint8(255)
 
-        def read(grid: Grid) -> tuple[Array, Array]:
+        def part(picture: Array, grid: Grid) -> Array:
             factor = round(grid.gsd_m / gsd_m)
             row, column = round((whole.north_m - grid.north_m) / gsd_m), round((grid.east_m - whole.east_m) / gsd_m)
-            part = rgb[row : row + grid.rows * factor, column : column + grid.columns * factor]
-            short = grid.rows * factor - part.shape[0], grid.columns * factor - part.shape[1]
-            part = cv2.copyMakeBorder(part, 0, short[0], 0, short[1], cv2.BORDER_REPLICATE)
-            return cv2.resize(part, grid.shape[::-1], interpolation=cv2.INTER_AREA), np.ones(grid.shape, bool)
+            cut = picture[row : row + grid.rows * factor, column : column + grid.columns * factor]
+            short = grid.rows * factor - cut.shape[0], grid.columns * factor - cut.shape[1]
+            cut = cv2.copyMakeBorder(cut, 0, short[0], 0, short[1], cv2.BORDER_REPLICATE)
+            return np.asarray(cv2.resize(cut, grid.shape[::-1], interpolation=cv2.INTER_AREA))
+
+        def read(grid: Grid) -> tuple[Array, Array]:
+            return part(rgb, grid), np.ones(grid.shape, bool) if valid is None else part(valid, grid) > 230
 
         return cls(frame, whole, read, terrain)
+
+    @property
+    def earth(self) -> HeightField:
+        """The terrain, for the tracer."""
+        if self._earth is None or self._earth[0] is not self.terrain:
+            self._earth = self.terrain, HeightField.of_terrain(self.terrain)
+        return self._earth[1]
+
+    def surface(self, low: Array, high: Array, cell_m: float) -> HeightField | None:
+        """Roofs, trees and earth from (north, east) `low` to `high`, no finer than `cell_m`. None if all is bare."""
+        return None
+
+    def top_m(self, places: Array) -> Array:
+        """(N, 2) as (north, east) → (N,) elevations of the highest surface there."""
+        return self.earth.at(np.asarray(places, float))
 
     def holds(self, places: Array) -> Array:
         """(..., 2) as (north, east) → whether each lies within the imagery's extent."""
@@ -94,52 +101,53 @@ class Ground:
         return Grid(grid.north_m, grid.east_m, grid.gsd_m / factor, grid.rows * factor, grid.columns * factor)
 
     def around(self, level: int, needed: Window) -> tuple[Window, Array]:
-        """A window that holds `needed`, and its RGB pixels. It is read only if the last one will not do."""
+        """A window that holds `needed`, and its RGBA pixels. It is put together only if the last one will not do."""
         if level not in self._kept or not self._kept[level][0].holds(needed):
-            window, whole = needed.grown(_SPARE_PX), Window(0, 0, *self.level_grid(level).shape).grown(_SPARE_PX)
-            joined = window.joined(whole)
-            if level >= 0 and joined.rows * joined.columns <= _WHOLE_PX:
-                window = joined
-            self._kept[level] = window, self._read(level, window) if level >= 0 else self._magnify(level, window)
+            window = needed.grown(_SPARE_PX)
+            self._kept[level] = window, self.rgba(level, window)
         return self._kept[level]
+
+    def rgba(self, level: int, window: Window) -> Array:
+        """A new (rows, columns, 4) array, whose alpha is 255 on imagery and 0 on scrub."""
+        return self._tiles.read(level, window, self._read if level >= 0 else self._magnify)
 
     def pixels(self, level: int, window: Window) -> Array:
         """Exactly this window, (rows, columns, 3) RGB."""
-        kept, rgb = self.around(level, window)
-        row, column = window.row - kept.row, window.column - kept.column
-        return rgb[row : row + window.rows, column : column + window.columns]
+        return np.asarray(cv2.cvtColor(self.rgba(level, window), cv2.COLOR_RGBA2RGB))
 
     def _read(self, level: int, window: Window) -> Array:
-        grid, rgb = self.level_grid(level), tiled(_scrub(level), *window)
-        top, left = max(window.row, 0), max(window.column, 0)
-        rows = min(window.row + window.rows, grid.rows) - top
-        columns = min(window.column + window.columns, grid.columns) - left
-        if rows > 0 and columns > 0:
-            real, mask = self._source(grid.window(top, left, rows, columns))
-            np.copyto(rgb[top - window.row :, left - window.column :][:rows, :columns], real, where=mask[..., None])
-        return rgb
+        grid, rgba = self.level_grid(level), tiled(_scrub(level), *window)
+        real = window.shared(Window(0, 0, *grid.shape))
+        if not (real.rows and real.columns):
+            return rgba
+        if level and 4 * grid.rows * grid.columns <= _SMALL_PX:
+            finer = self.rgba(level - 1, Window(*(2 * side for side in real)))
+            rgba[real.within(window)] = cv2.resize(finer, (real.columns, real.rows), interpolation=cv2.INTER_AREA)
+        else:
+            rgb, mask = self.read(grid.window(*real))
+            cv2.copyTo(cv2.cvtColor(rgb, cv2.COLOR_RGB2RGBA), mask.astype(np.uint8), rgba[real.within(window)])
+        return rgba
 
     def _magnify(self, level: int, window: Window) -> Array:
-        above = Window(window.row // 2, window.column // 2, window.rows // 2, window.columns // 2).grown(2)
-        doubled = cv2.resize(self.pixels(level + 1, above), None, fx=2, fy=2)
-        rgb = doubled[window.row - 2 * above.row :, window.column - 2 * above.column :][: window.rows, : window.columns]
+        above = Window(*(side // 2 for side in window)).grown(1)
+        rgba = cv2.resize(self.rgba(level + 1, above), None, fx=2, fy=2)[2:-2, 2:-2]
         if level >= PLAIN_LEVEL:
-            return np.ascontiguousarray(rgb)
+            return np.ascontiguousarray(rgba)
         grain = tiled(_grain(), window.row + 389 * level, window.column + 157 * level, window.rows, window.columns)
-        return np.asarray(cv2.addWeighted(rgb, 1, grain, 1, -128))
+        return np.asarray(cv2.addWeighted(rgba, 1, grain, 1, -128))
 
 
 @cache
 def _scrub(level: int) -> Array:
     if level > 0:
-        side = max(_TILE_PX >> level, 1)
+        side = max(_NOISE_PX >> level, 1)
         return np.asarray(cv2.resize(_scrub(0), (side, side), interpolation=cv2.INTER_AREA))
-    shade = fractal(np.random.default_rng(1), _TILE_PX, 256)[..., None] * _SCRUB_CONTRAST
-    return np.asarray(np.clip(shade + _SCRUB_RGB, 0, 255), np.uint8)
+    shade = fractal(np.random.default_rng(1), _NOISE_PX, 256)[..., None] * _SCRUB_CONTRAST
+    return np.pad(np.clip(shade + _SCRUB_RGB, 0, 255).astype(np.uint8), ((0, 0), (0, 0), (0, 1)))
 
 
 @cache
 def _grain() -> Array:
     """One octave, with features about 3 pixels wide, centred on 128."""
-    fine = fractal(np.random.default_rng(2), _TILE_PX, 6, slope=3) * _GRAIN_CONTRAST
-    return np.repeat(np.rint(fine + 128).astype(np.uint8)[..., None], 3, 2)
+    fine = np.rint(fractal(np.random.default_rng(2), _NOISE_PX, 6, slope=3) * _GRAIN_CONTRAST + 128).astype(np.uint8)
+    return np.dstack([fine, fine, fine, np.full_like(fine, 128)])

@@ -37,6 +37,7 @@ def fractal(rng: np.random.Generator, side: int, longest_px: float, slope: float
 
 def tiled(tile: Array, row: int, column: int, rows: int, columns: int) -> Array:
     """A window of the endless plane that repeats `tile`."""
-    return tile.take(np.arange(row, row + rows), 0, mode="wrap").take(
-        np.arange(column, column + columns), 1, mode="wrap"
-    )
+    down, across = np.arange(row, row + rows) % tile.shape[0], np.arange(column, column + columns) % tile.shape[1]
+    if across[-1] - across[0] == columns - 1:  # no seam to cross, and a slice is far faster
+        return np.asarray(tile[down, across[0] : across[-1] + 1])
+    return tile.take(down, 0).take(across, 1)

@@ -1,6 +1,5 @@
-"""What comes between the ground and the pixels: motion blur, cloud, exposure and noise."""
+"""What comes between the ground and the pixels: the shutter, cloud and fog, the lens's dirt, exposure and noise."""
 
-import math
 from collections.abc import Callable
 
 import cv2
@@ -8,21 +7,20 @@ import numpy as np
 
 from geoloc_ros.arrays import Array
 from geoloc_ros.geometry.camera import Camera
-from geoloc_ros.sim.noise import Wander, fractal
+from geoloc_ros.sim.blur import blurred
+from geoloc_ros.sim.dirt import Dirt
+from geoloc_ros.sim.noise import Wander
 from geoloc_ros.sim.options import Errors
-from geoloc_ros.sim.render import Renderer
+from geoloc_ros.sim.render import Pose, Renderer
+from geoloc_ros.sim.scenery import Visibility
+from geoloc_ros.sim.weather import Deck
 
-Pose = tuple[Array, Array]  # position_ned, ned_from_camera
-
-_MAX_SHOTS = 16  # renders that are averaged for the longest blur
 _EXPOSURE_PERIOD_S = 8.0
 _GAMMA = 2.2
-_CLOUD_GREY = 235
-_CLOUD_TILE_PX = 512
-_CLOUD_PX_PER_HEIGHT = 100  # makes a cloud about as wide as the view
-_CLOUD_EDGE = 0.6  # deviations of the cloud's density from clear to opaque
-_CLOUD_DRIFT_M_S = (1.5, 2.5)
 _NOISE_SPARE = 1 << 16
+_FOG_CLOSES_S = 5.0
+_READOUT = (-0.5, -0.25, 0.0, 0.25, 0.5)  # the shares of the readout at which a rolling shutter's pose is taken
+_CLEAR = Visibility()
 
 
 class Chip:
@@ -44,41 +42,39 @@ class Chip:
 
 
 class Optics:
-    """A `Renderer` with a real camera's faults. Cloud drifts in a layer halfway up to `ceiling_m` above `floor_m`."""
+    """A `Renderer` with a real camera's faults. The flight rises to `ceiling_m` above the elevation `floor_m`."""
 
-    def __init__(self, renderer: Renderer, errors: Errors, floor_m: float, ceiling_m: float, seed: int = 0) -> None:
-        self._render, self._errors = renderer, errors
-        self._chip = Chip(renderer.camera, errors, seed)
-        self._cloud_down, self._cloud_gsd_m = -floor_m - ceiling_m / 2, max(ceiling_m, 1) / _CLOUD_PX_PER_HEIGHT
-        if errors.cloud:
-            density = fractal(np.random.default_rng([seed, 4]), _CLOUD_TILE_PX, _CLOUD_PX_PER_HEIGHT * 2, slope=1.8)
-            self._cloud = np.clip((np.quantile(density, errors.cloud) - density) / _CLOUD_EDGE + 0.5, 0, 1)
-            self._cloud = np.maximum(self._cloud, errors.cloud >= 1, dtype=np.float32)
+    def __init__(
+        self,
+        renderer: Renderer,
+        errors: Errors,
+        floor_m: float,
+        ceiling_m: float,
+        seed: int = 0,
+        visibility: Visibility = _CLEAR,
+    ) -> None:
+        self._render, self._errors, self._visibility = renderer, errors, visibility
+        camera, drift, fog_m = renderer.camera, visibility.drift, ceiling_m * visibility.fog_share
+        self._chip = Chip(camera, errors, seed)
+        self._cloud = Deck.cloud(errors.cloud, floor_m, ceiling_m, drift, seed) if errors.cloud else None
+        self._fog = (
+            Deck.fog(visibility.fog, floor_m + fog_m, ceiling_m - fog_m, drift, seed) if visibility.fog else None
+        )
+        dirty = visibility.drops or visibility.clutter
+        self._dirt = Dirt(camera.height, camera.width, visibility.drops, visibility.clutter, seed) if dirty else None
 
-    def expose(self, t_s: float, pose: Callable[[float], Pose]) -> Array:
-        """The image whose shutter is half-way through at `t_s`."""
-        middle = pose(t_s)
-        shots = self._shots(middle, pose(t_s + self._errors.shutter_s / 2)) if self._errors.shutter_s else 1
-        if shots == 1:
-            image = self._render(*middle)
-        else:
-            moments = t_s + ((np.arange(shots) + 0.5) / shots - 0.5) * self._errors.shutter_s
-            total = sum(self._render(*pose(moment)).astype(np.uint16) for moment in moments)
-            image = cv2.convertScaleAbs(total, alpha=1 / shots)
-        if self._errors.cloud and middle[0][2] < self._cloud_down:
-            image = self._veiled(image, t_s, *middle)
-        return self._chip(t_s, image)
+    def expose(self, t_s: float, pose: Callable[[float], Pose], zoom: float = 1.0) -> Array:
+        """The image whose middle row is half-way through its exposure at `t_s`. `zoom` multiplies the focal length."""
+        readout_s, shutter_s = self._visibility.readout_s, self._errors.shutter_s
+        poses = [pose(t_s + share * readout_s) for share in _READOUT] if readout_s else [pose(t_s)]
+        view = self._render.view(poses, zoom, t_s)
+        image = blurred(view, poses[len(poses) // 2], pose(t_s + shutter_s / 2)) if shutter_s else view.image
+        decks = [(deck, share) for deck, share in ((self._cloud, 1.0), (self._fog, self._fog_share(t_s))) if deck]
+        for deck, share in sorted(decks, key=lambda pair: pair[0].elevation_m):
+            image = deck.over(image, view, t_s, share)
+        return self._chip(t_s, self._dirt.over(image) if self._dirt else image)
 
-    def _shots(self, middle: Pose, end: Pose) -> int:
-        """One render for each pixel that the image moves while the shutter is open."""
-        height = -middle[0][2] - self._render.ground.terrain.elevation(middle[0][:2])
-        half_rad = np.linalg.norm(end[0] - middle[0]) / height + np.linalg.norm(end[1] - middle[1]) / math.sqrt(2)
-        return int(np.clip(round(2 * half_rad * self._render.camera.fx), 1, _MAX_SHOTS))
-
-    def _veiled(self, image: Array, t_s: float, position_ned: Array, ned_from_camera: Array) -> Array:
-        rays = self._render.rays_ned(ned_from_camera)
-        reach = (self._cloud_down - position_ned[2]) / np.maximum(rays[2], 0.1)
-        origin = (position_ned[:2] - np.multiply(_CLOUD_DRIFT_M_S, t_s)) / self._cloud_gsd_m % _CLOUD_TILE_PX
-        rows, columns = ((origin[axis] + rays[axis] * reach / self._cloud_gsd_m).astype(np.float32) for axis in (0, 1))
-        cover = self._render.spread(cv2.remap(self._cloud, columns, rows, cv2.INTER_LINEAR, None, cv2.BORDER_WRAP))
-        return np.asarray(cv2.blendLinear(image, np.full_like(image, _CLOUD_GREY), 1 - cover, cover))
+    def _fog_share(self, t_s: float) -> float:
+        """How much of its full opacity the fog has."""
+        since_s = t_s - self._visibility.fog_from_s
+        return min(max(1 + min(since_s, self._visibility.fog_for_s - since_s) / _FOG_CLOSES_S, 0.0), 1.0)

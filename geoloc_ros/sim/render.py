@@ -1,19 +1,39 @@
-"""A camera's pose → its image."""
+"""A camera's pose → its image.
+
+No ray or lens geometry here is shared with the localiser, so that an error in either cannot cancel.
+"""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from geoloc_ros.arrays import Array
 from geoloc_ros.geometry.camera import Camera
-from geoloc_ros.sim.ground import PLAIN_LEVEL, Ground, Window
+from geoloc_ros.sim.drape import drape, locate
+from geoloc_ros.sim.ground import PLAIN_LEVEL, Ground
+from geoloc_ros.sim.heights import HeightField
+from geoloc_ros.sim.lens import directions
+from geoloc_ros.sim.tiles import Window
+from geoloc_ros.sim.tracer import MESH_PX, mesh_pixels, trace
 
-_MESH_PX = 8  # rays are traced this far apart: between them the error is 0.01 px at 10° of tilt and 0.1 px at 45°
-_ONE_LEVEL = 0.7  # octaves either way that a level may be stretched, to serve a whole frame in one warp
+Pose = tuple[Array, Array]  # position_ned, ned_from_camera
+
+_ONE_LEVEL = 0.7  # octaves either way that a level may be stretched, to serve a whole frame with no seam
 _FINEST_M = 0.0005
-_HORIZON = 0.02  # the descent of a ray under which it sees sky
+_BEND_PX = 2.0  # of parallax between neighbouring rays: less is interpolated, and errs by under half a pixel
+_SIGHT = 50.0, 5000.0  # beyond both so many heights and so many metres there is only sky
+_SURFACE_SIGHT = 3.5, 250.0  # and beyond these, 74° off nadir, buildings and trees lie flat
+_CELLS_PER_HEIGHT = 300  # makes the surface's cells 1.5 to 3 pixels wide in a 640 pixel view of 70°
 _SKY_RGB = (190, 208, 230)
+
+
+class View(NamedTuple):
+    image: Array  # (H, W, 3) RGB
+    mesh: Array  # the rays, as the tracer takes them
+    inverse_depth: Array  # at each node of the mesh
 
 
 class Renderer:
@@ -21,75 +41,77 @@ class Renderer:
 
     def __init__(self, ground: Ground, camera: Camera) -> None:
         self.ground, self.camera = ground, camera
-        # One node in the middle of each block, and a ring of blocks outside: what cv2.resize takes its input to be.
-        x, y = (
-            (np.arange(-1, -(-side // _MESH_PX) + 1) + 0.5) * _MESH_PX - 0.5 for side in (camera.width, camera.height)
-        )
-        self._shape = len(y), len(x)
-        self._rays = camera.rays(np.stack(np.meshgrid(x, y), -1)).T.copy()
+        self._x, self._y = mesh_pixels(camera.height, camera.width)
+        self._lens = 1.0, directions(camera, self._x, self._y)
 
     def __call__(self, position_ned: Array, ned_from_camera: Array) -> Array:
         """→ (H, W, 3) RGB. The position is on the ground's frame, with down from sea level (0 on flat ground)."""
-        north, east, sky = self._hits(position_ned, ned_from_camera)
-        grid = self.ground.grid
-        x, y = (east - grid.east_m) / grid.gsd_m, (grid.north_m - north) / grid.gsd_m
-        levels = self._levels(x, y)
-        if isinstance(levels, int):
-            image = self._warp(levels, x, y, np.s_[:, :])
-        else:
-            image = np.empty((*(np.subtract(self._shape, 2) * _MESH_PX), 3), np.uint8)
-            for level in np.unique(levels[1:-1, 1:-1]):
-                chosen = levels == level
-                left, top, columns, rows = cv2.boundingRect(chosen[1:-1, 1:-1].astype(np.uint8))
-                box = np.s_[top : top + rows + 2, left : left + columns + 2]
-                part = self._warp(int(level), x[box], y[box], chosen[box])
-                target = image[top * _MESH_PX :, left * _MESH_PX :][: rows * _MESH_PX, : columns * _MESH_PX]
-                cv2.copyTo(part, _spread(chosen[box].astype(np.uint8), cv2.INTER_NEAREST), target)
-        image = np.ascontiguousarray(image[: self.camera.height, : self.camera.width])
-        if sky.any():
-            image[self.spread(sky.astype(np.float32)) > 0.5] = _SKY_RGB
-        return image
+        return self.view([(position_ned, ned_from_camera)]).image
 
-    def rays_ned(self, ned_from_camera: Array) -> Array:
-        """(3, rows, columns): the mesh of rays."""
-        return np.asarray(ned_from_camera @ self._rays).reshape(3, *self._shape)
+    def view(self, poses: Sequence[Pose], zoom: float = 1.0, t_s: float = 0.0) -> View:
+        """`poses` is one pose, or for a rolling shutter several, evenly spread from the top row to the bottom row."""
+        camera, earth, mesh = self.camera, self.ground.earth, self._mesh(poses, zoom)
+        position = np.asarray(poses[len(poses) // 2][0], float)
+        origin, height_m = position[:2], max(-position[2] - float(earth.at(position[:2])), 0.0)
+        reach, tolerance = max(_SIGHT[0] * height_m, _SIGHT[1]), _BEND_PX / (camera.fx * zoom)
+        inverse = trace(mesh, self._surface(mesh, origin, height_m), earth, reach, tolerance)
+        places, blocks = locate(mesh, inverse, *origin)
+        rgba = self._coloured(places, blocks, origin)
+        water, low, high = self.ground.water, blocks[:2].min((1, 2)), blocks[2:4].max((1, 2))
+        if water and water.touches(origin + np.array([-high[0], low[1]]), origin + np.array([-low[0], high[1]])):
+            water.paint(rgba, places, origin, blocks[4], t_s)
+        image = cv2.cvtColor(rgba[: camera.height, : camera.width], cv2.COLOR_RGBA2RGB)
+        nodes = inverse[::MESH_PX, ::MESH_PX]
+        if not nodes.all():
+            sky = (inverse[: camera.height, : camera.width] <= 0).view(np.uint8)
+            cv2.copyTo(
+                np.tile(np.array(_SKY_RGB * camera.width, np.uint8), camera.height).reshape(image.shape), sky, image
+            )
+        return View(image, mesh, nodes)
 
-    def spread(self, mesh: Array) -> Array:
-        """A float32 at each ray of the mesh → one at each pixel."""
-        return _spread(mesh)[: self.camera.height, : self.camera.width]
+    def _mesh(self, poses: Sequence[Pose], zoom: float) -> Array:
+        if zoom != self._lens[0]:
+            self._lens = zoom, directions(self.camera, self._x, self._y, zoom)
+        positions, turns = (np.array(part, float) for part in zip(*poses, strict=True))
+        if len(poses) > 1:
+            moment = self._y[:, 0] / max(self.camera.height - 1, 1) * (len(poses) - 1)
+            first = np.minimum(moment.astype(int), len(poses) - 2)
+            share = (moment - first)[:, None, None]
+            positions = (positions[first] + np.diff(positions, axis=0)[first] * share[:, 0])[:, None]
+            turns = turns[first] + np.diff(turns, axis=0)[first] * share
+        mesh = np.empty((*self._x.shape, 6))
+        mesh[..., :3], mesh[..., 3:] = positions, self._lens[1] @ turns.transpose(0, 2, 1).copy()
+        return mesh
 
-    def _hits(self, position_ned: Array, ned_from_camera: Array) -> tuple[Array, Array, Array]:
-        rays = self.rays_ned(ned_from_camera)
-        points = self.ground.terrain.intersect(np.asarray(position_ned, float), rays.reshape(3, -1).T)
-        return points[:, 0].reshape(self._shape), points[:, 1].reshape(self._shape), rays[2] < _HORIZON
+    def _surface(self, mesh: Array, origin: Array, height_m: float) -> HeightField | None:
+        """From under the camera to where its rays would land if the ground fell away by half its height."""
+        rays, sight_m = mesh[::4, ::4, 3:].reshape(-1, 3), max(_SURFACE_SIGHT[0] * height_m, _SURFACE_SIGHT[1])
+        aside = rays[:, :2] / np.maximum(rays[:, 2:], 1e-3) * (1.5 * height_m + 10)
+        low, high = np.clip(aside.min(0), -sight_m, 0), np.clip(aside.max(0), 0, sight_m)
+        starts = mesh[:, 0, :2]
+        return self.ground.surface(starts.min(0) + low, starts.max(0) + high, height_m / _CELLS_PER_HEIGHT)
 
-    def _levels(self, x: Array, y: Array) -> int | Array:
-        """One level for the whole frame if that will do, or else one for each node."""
-        across = (x[:-1, 1:] - x[:-1, :-1]) ** 2 + (y[:-1, 1:] - y[:-1, :-1]) ** 2
-        down = (x[1:, :-1] - x[:-1, :-1]) ** 2 + (y[1:, :-1] - y[:-1, :-1]) ** 2
-        squared = np.maximum(np.maximum(across, down) / _MESH_PX**2, (_FINEST_M / self.ground.grid.gsd_m) ** 2)
-        low, high = (_octave(math.log2(extreme) / 2) for extreme in (squared.min(), squared.max()))
-        level = round((low + high) / 2)
+    def _coloured(self, places: Array, blocks: Array, origin: Array) -> Array:
+        packed, seen = np.zeros(places.shape[1:], np.uint32), blocks[4] > 0
+        levels = self._levels(blocks[4], seen)
+        for level in np.unique(levels[seen]).tolist():
+            grid, chosen = self.ground.level_grid(level), seen & (levels == level)
+            zero, bounds = grid.to_pixels(origin), blocks[:4, chosen] / grid.gsd_m
+            needed = Window.spanning(zero + bounds[1::-1].min(1), zero + bounds[:1:-1].max(1)).grown(1)
+            window, rgba = self.ground.around(level, needed)
+            # Counted from `needed`, so that rounding does not depend on which window an earlier frame left.
+            skip = (needed.row - window.row) * window.columns + needed.column - window.column
+            texels, (column, row) = rgba.view(np.uint32).reshape(-1)[skip:], zero - (needed.column, needed.row)
+            drape(packed, places, chosen, texels, window.columns, needed[2:], 1 / grid.gsd_m, row, column)
+        return packed.view(np.uint8).reshape(*packed.shape, 4)
+
+    def _levels(self, spans_m: Array, seen: Array) -> Array:
+        """For each block: the same for all, if that will do."""
+        octaves = np.log2(np.maximum(spans_m, _FINEST_M) / self.ground.grid.gsd_m)
+        # A plain level is level 0 enlarged, so level 0 may as well serve.
+        octaves[(octaves > PLAIN_LEVEL - 0.5) & (octaves < 0)] = 0
+        low, high = (octaves[seen].min(), octaves[seen].max()) if seen.any() else (0, 0)
+        level = math.floor((low + high) / 2 + 0.5)
         if max(high - level, level - low) <= _ONE_LEVEL:
-            return level
-        levels = np.pad(np.rint(np.log2(squared) / 2).astype(int), ((0, 1), (0, 1)), "edge")
-        return np.where((levels >= PLAIN_LEVEL) & (levels < 0), 0, levels)
-
-    def _warp(self, level: int, x: Array, y: Array, chosen: Array | tuple[slice, slice]) -> Array:
-        x, y = x * 2.0**-level - 0.5, y * 2.0**-level - 0.5
-        left, top = math.floor(x[chosen].min()), math.floor(y[chosen].min())
-        needed = Window(top, left, math.ceil(y[chosen].max()) - top, math.ceil(x[chosen].max()) - left)
-        window, rgb = self.ground.around(level, needed.grown(2 * _MESH_PX))
-        columns, rows = (_spread(along.astype(np.float32)) for along in (x - window.column, y - window.row))
-        return np.asarray(cv2.remap(rgb, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
-
-
-def _spread(mesh: Array, interpolation: int = cv2.INTER_LINEAR) -> Array:
-    """Nodes → the pixels of all blocks but the outer ring."""
-    full = cv2.resize(mesh, None, fx=_MESH_PX, fy=_MESH_PX, interpolation=interpolation)
-    return np.asarray(full[_MESH_PX:-_MESH_PX, _MESH_PX:-_MESH_PX])
-
-
-def _octave(octave: float) -> float:
-    """A plain level is level 0 enlarged, so the warp may as well take level 0."""
-    return 0.0 if PLAIN_LEVEL - 0.5 < octave < 0 else octave
+            return np.full(seen.shape, level)
+        return np.asarray(np.rint(octaves), int)

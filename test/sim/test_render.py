@@ -81,5 +81,4 @@ def test_a_long_flight_over_huge_imagery_reads_it_by_window():
 
     render = Renderer(Ground(FRAME, Grid.around(0, 0, 0.2, 100_000, 100_000), read), PINHOLE)
     assert all((render(np.array([north, 0, -100.0]), np.eye(3)) == 77).all() for north in range(0, 400, 10))
-    assert len(asked) <= 6
-    assert max(asked) < 2000**2
+    assert sum(asked) < 3 * (500 / 0.2) * (128 / 0.2)  # the swath is 500 m by 128 m
