@@ -5,7 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
 
+import cv2
 import numpy as np
+from scipy.spatial import KDTree
 
 from geoloc_ros.arrays import Array
 from geoloc_ros.geometry.grid import Grid
@@ -18,6 +20,7 @@ from geoloc_ros.sim.water import Water
 PAD_M = 15.0  # kept clear round a pad
 _KEPT_PLOTS = 256
 _COARSEST_M = 12.0  # in larger pixels nothing generated shows, and siting it all for the horizon would take long
+_SHORE_M, _SHORE_PX = 0.25, 4096  # the pixel in which water's edge is drawn, and the most along a side
 _ONE = np.zeros((1, 2))
 # One of the things in the rows, their spacing north and east, and the colour of the ground under them.
 _PANELS = (
@@ -61,7 +64,7 @@ class Layout:
         light: Light,
         twin_from: Array | None = None,
     ) -> None:
-        self._plots, self._pads = replace(grid, gsd_m=PLOT_M), pads
+        self._plots, self._pads = replace(grid, gsd_m=PLOT_M), KDTree(pads)
         self._sited, self._model, self._light = sited, model, light
         self.twin, self.twin_from = Square(centre, scenery.twin_m), twin_from
         sides = [(scenery.water_m, None), (scenery.panels_m, _PANELS), (scenery.orchard_m, _ORCHARD)]
@@ -71,9 +74,9 @@ class Layout:
         self.generated = bool(sited or lawns)
         self.tall = self.generated or model is not None
         self.tallest_m = max(TALLEST_M, float(np.abs(model.heights).max()) if model else 0)
-        islands = [(*centre, square.side_m / 2) for square, _ in lawns if square.side_m <= scenery.water_m]
-        squares = np.array([(*centre, scenery.water_m / 2), *islands, *((*pad, PAD_M) for pad in pads)])
-        self.water = Water(squares, scenery.current) if scenery.water_m else None
+        islands = [square for square, _ in lawns if square.side_m <= scenery.water_m]
+        lake = Square(centre, scenery.water_m)
+        self.water = Water(*_shore(lake, islands, pads), scenery.current) if scenery.water_m else None
         self._kept: dict[Plot, Array] = {}
 
     def heights(self, grid: Grid) -> Array:
@@ -124,9 +127,20 @@ class Layout:
             things = things[~square.holds(things["place"], _radii(things))]
             if rows:
                 things = np.concatenate([things, _rows(square, bounds, *rows[:2])])
-        for pad in self._pads:
-            things = things[np.linalg.norm(things["place"] - pad, axis=1) > PAD_M + _radii(things)]
-        return things
+        apart_m = self._pads.query(things["place"], distance_upper_bound=PAD_M + REACH_M)[0]
+        return np.asarray(things[apart_m > PAD_M + _radii(things)])
+
+
+def _shore(lake: Square, islands: list[Square], pads: Array) -> tuple[Grid, Array]:
+    """A grid over the lake, and where on it there is water."""
+    side = min(math.ceil(lake.side_m / _SHORE_M), _SHORE_PX)
+    grid = Grid.around(lake.centre[0], lake.centre[1], lake.side_m / side, side, side)
+    wet = np.ones(grid.shape, np.uint8)
+    for island in islands:
+        wet[island.on(grid)] = 0
+    for pad in np.rint(grid.to_pixels(pads[lake.holds(pads, PAD_M)])).astype(int).tolist():
+        cv2.circle(wet, pad, math.ceil(min(PAD_M / grid.gsd_m, _SHORE_PX)), 0, -1)
+    return grid, wet.view(bool)
 
 
 def _radii(things: Array) -> Array:

@@ -17,10 +17,11 @@ from geoloc_ros.sim.ground import Ground
 from geoloc_ros.sim.heights import HeightField
 from geoloc_ros.sim.layout import Layout, Square
 from geoloc_ros.sim.tiles import Window
-from geoloc_ros.sim.tracer import mesh_pixels, trace
+from geoloc_ros.sim.tracer import SPAN, mesh_pixels, trace
 
 _BLOCK_PX = 1024
 _ORBIT_M = 10_000.0  # the rays are parallel, so they need only start far above all else
+_STEP_M = 4.0  # no tree hides between rays this far apart
 _CACHE_BYTES = 64 << 20
 
 
@@ -57,10 +58,12 @@ def _seen(mapped: Ground, window: Window, block: Grid, layout: Layout, lean: Arr
     if not leaning:
         return rgba
     field = HeightField.of(grown, layout.heights(grown))
-    mesh = np.empty((*mesh_pixels(*block.shape)[0].shape, 6))
-    mesh[..., :2] = block.to_ground(np.dstack(mesh_pixels(*block.shape))) - lean * _ORBIT_M
+    nodes = np.dstack(mesh_pixels(*block.shape, SPAN))
+    mesh = np.empty((*nodes.shape[:2], 6))
+    mesh[..., :2] = block.to_ground(nodes) - lean * _ORBIT_M
     mesh[..., 2:] = -_ORBIT_M, *lean, 1
-    inverse = trace(mesh, field, field, 2 * _ORBIT_M, 2 * block.gsd_m / math.hypot(*lean) / _ORBIT_M)
+    tolerance, step = 3 * block.gsd_m / math.hypot(*lean) / _ORBIT_M, SPAN if SPAN * block.gsd_m <= _STEP_M else 2
+    inverse = trace(mesh, None, field, 2 * _ORBIT_M, tolerance, step)
     y, x = locate(mesh, inverse, field.north_m, field.east_m)[0][:, : block.rows, : block.columns] / block.gsd_m
     seen = cv2.remap(rgba, x, y, cv2.INTER_LINEAR)
     seen[..., 3] &= rgba[margin:-margin, margin:-margin, 3]

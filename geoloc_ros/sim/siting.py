@@ -23,7 +23,7 @@ _TREES, _LOTS = 80, 20  # along a plot's side: 6.4 m and 25.6 m apart
 _CROWN_M = 3.2, 5.4  # radii
 _HALF_M = (6.0, 4.0), (12.0, 7.0)  # the least and the most half length and half width of a building
 _LOT_COVER = 4 * math.prod(np.mean(_HALF_M, 0)) / (PLOT_M / _LOTS) ** 2
-_TREE_SPREAD = 1.2  # the ground that crowns cover, over the share of sites with a tree, as measured at shares near 0.2
+_TREE_SPREAD = 1.2  # the share that crowns cover, over the share of sites with a tree, where trees are sparse
 _LEAF_RGB = (58, 84, 46)
 _ROOFS_RGB = np.array([(158, 88, 66), (132, 78, 64), (96, 96, 102), (140, 140, 142), (188, 186, 180), (84, 98, 116)])
 

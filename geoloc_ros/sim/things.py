@@ -108,7 +108,7 @@ def _stand(heights: Array, corner: tuple[float, ...], things: Array) -> None:
     gsd = corner[2]
     for thing in things:
         length, width, kind = thing["half"][0] - _WALL_M / 2, thing["half"][1] - _WALL_M / 2, thing["kind"]
-        cos, sin = math.cos(thing["bearing"]), math.sin(thing["bearing"])
+        cos, sin = _turn(thing["bearing"])
         top, bottom, left, right = _box(thing, corner, heights.shape, 0.0, 0.0)
         for row in range(top, bottom):
             for column in range(left, right):
@@ -129,7 +129,8 @@ def _shade(image: Array, corner: tuple[float, ...], things: Array, light: Light)
     per_edge = 1 / max(gsd, 0.5)
     for thing in things:
         height, length, width = thing["height"] - thing["rise"] / 2, thing["half"][0], thing["half"][1]
-        north, east, cos, sin = light.north * height, light.east * height, *_turn(thing["bearing"])
+        north, east = light.north * height, light.east * height
+        cos, sin = _turn(thing["bearing"])
         du, dv = north * cos + east * sin, east * cos - north * sin
         per_squared, per_m = 1 / (du * du + dv * dv), 1 / math.hypot(du, dv)
         side = (abs(dv) * length + abs(du) * width) * per_m

@@ -1,8 +1,9 @@
 """Where rays first meet a height field.
 
-A mesh holds a ray at every `MESH_PX`th pixel, as (rows, columns, 6): its origin, then its direction, in NED. The rays
-between are interpolated. A hit is given as inverse depth, 1/t of origin + t × direction, which on a plane is linear
-in the direction. So only pixels near an edge or a crease need a ray of their own.
+An image is traced at a lattice of samples. A mesh holds the ray of every `SPAN`th sample, as (rows, columns, 6): its
+origin, then its direction, in NED. The rays between are interpolated. A hit is given as inverse depth, 1/t of
+origin + t × direction, which on a plane is linear in the direction. So only samples near an edge or a crease need a
+ray of their own.
 """
 
 import math
@@ -10,114 +11,111 @@ import math
 import numpy as np
 
 from geoloc_ros.arrays import Array
-from geoloc_ros.sim.compiled import compiled, inlined
+from geoloc_ros.sim.compiled import inlined, uncounted
 from geoloc_ros.sim.heights import BLOCK, HeightField
 
-MESH_PX = 8
+SPAN = 4
+SAMPLE_PX = 2  # in a camera's image. A sample at every pixel would take twice as long
+MESH_PX = SPAN * SAMPLE_PX
 _NEVER = 1e18
 _SLACK = 1e-6  # metres or cells, so that rounding cannot hold a ray on a boundary
+_BULGE = 2.0  # cells by which a surface is expected to come nearer between two samples than at either
+
+_Vector = tuple[float, float, float]
 
 
-def mesh_pixels(rows: int, columns: int) -> list[Array]:
+def mesh_pixels(rows: int, columns: int, apart_px: int = MESH_PX) -> list[Array]:
     """The x and y of the nodes of a mesh that covers an image."""
-    return list(np.meshgrid(*(np.arange(-(-side // MESH_PX) + 1.0) * MESH_PX for side in (columns, rows))))
+    return list(np.meshgrid(*(np.arange(-(-side // apart_px) + 1.0) * apart_px for side in (columns, rows))))
 
 
-def trace(mesh: Array, near: HeightField | None, far: HeightField, reach: float, tolerance: float) -> Array:
-    """→ float32 inverse depth at each pixel from the first node to the last, and 0 where nothing is within `reach`.
+def trace(
+    mesh: Array, near: HeightField | None, far: HeightField, reach: float, tolerance: float, step: int = SPAN
+) -> Array:
+    """→ float32 inverse depth at each sample from the first node to the last, and 0 where nothing is within `reach`.
 
-    `near` stands in for `far` within its own edges, where all rays must start. A pixel is interpolated unless the
-    second differences of inverse depth on both its sides exceed `tolerance`, as a share of it.
+    `near` stands in for `far` within its own edges, where all rays must start. Every `step`th sample is traced. One
+    between is too, if the second differences of inverse depth on both its sides exceed `tolerance`, as a share of it.
     """
-    inverse = np.empty((np.array(mesh.shape[:2]) - 1) * MESH_PX + 1, np.float32)
-    # A tree can hide between two nodes of the mesh, where a hill cannot.
-    _fill(inverse, mesh, near or far, far, near is not None, reach, tolerance, MESH_PX // 2 if near else MESH_PX)
+    inverse = np.empty((np.array(mesh.shape[:2]) - 1) * SPAN + 1, np.float32)
+    work = np.empty(inverse.shape[1], np.int64), np.empty(inverse.shape[1]), np.empty(mesh.shape[1] * 6)
+    _fill(inverse, (mesh.reshape(len(mesh), -1), near or far, far, near is not None, reach), work, tolerance, step)
     return inverse
 
 
-@compiled
-def _fill(
-    inverse: Array,
-    mesh: Array,
-    near: HeightField,
-    far: HeightField,
-    both: bool,
-    reach: float,
-    tolerance: float,
-    step: int,
-) -> None:
+@uncounted
+def _fill(inverse: Array, job: tuple, work: tuple[Array, Array, Array], tolerance: float, step: int) -> None:
     rows, columns = inverse.shape
-    flat, wanted = inverse.reshape(-1), np.empty(columns, np.int64)
+    wanted, nearest, _ = work
     for row in range(0, rows, step):
         count = (columns - 1) // step + 1
         for index in range(count):
-            wanted[index] = index * step
-        _cast(inverse, row, wanted, count, mesh, near, far, both, reach)
+            wanted[index], nearest[index] = index * step, _NEVER
+        _cast(inverse, row, count, job, work)
     while step > 1:
         half = step // 2
         for row in range(0, rows, step):
-            count = 0
+            count, line = 0, inverse[row]
             for column in range(half, columns, step):
-                wanted[count] = column
-                count += _halve(flat, row * columns + column, half, column > step, column + step < columns, tolerance)
-            _cast(inverse, row, wanted, count, mesh, near, far, both, reach)
+                first, second = line[column - half], line[column + half]
+                before = line[column - 3 * half] if column > step else first
+                after = line[column + 3 * half] if column + step < columns else second
+                line[column], wanted[count], nearest[count] = (first + second) / 2, column, max(first, second)
+                count += _bends(before, first, second, after, tolerance)
+            _cast(inverse, row, count, job, work)
         for row in range(half, rows, step):
-            count = 0
-            for column in range(0, columns, half):
-                wanted[count] = column
-                count += _halve(flat, row * columns + column, half * columns, row > step, row + step < rows, tolerance)
-            _cast(inverse, row, wanted, count, mesh, near, far, both, reach)
+            count, line, above, below = 0, inverse[row], inverse[row - half], inverse[row + half]
+            higher = inverse[row - 3 * half] if row > step else above
+            lower = inverse[row + 3 * half] if row + step < rows else below
+            for index in range((columns - 1) // half + 1):
+                at = np.uint64(index * half)
+                line[at], wanted[count], nearest[count] = (above[at] + below[at]) / 2, at, max(above[at], below[at])
+                count += _bends(higher[at], above[at], below[at], lower[at], tolerance)
+            _cast(inverse, row, count, job, work)
         step = half
 
 
 @inlined
-def _halve(flat: Array, at: int, apart: int, has_before: bool, has_after: bool, tolerance: float) -> bool:
-    """Set a pixel to the mean of those `apart` on either side, and say whether that is in doubt."""
-    first, second = flat[np.uint64(at - apart)], flat[np.uint64(at + apart)]
-    flat[np.uint64(at)] = (first + second) * np.float32(0.5)
-    rise, limit = second - first, np.float32(tolerance) * (first + second) * np.float32(0.5)
-    before = abs(first - flat[np.uint64(at - 3 * apart)] - rise) if has_before else abs(rise)
-    after = abs(flat[np.uint64(at + 3 * apart)] - second - rise) if has_after else abs(rise)
-    return min(before, after) > limit
+def _bends(before: float, first: float, second: float, after: float, tolerance: float) -> bool:
+    """Whether there is an edge or a crease between the middle two of four values."""
+    rise = second - first
+    return 2 * min(abs(first - before - rise), abs(after - second - rise)) > tolerance * (first + second)
 
 
-@compiled
-def _cast(
-    inverse: Array,
-    row: int,
-    columns: Array,
-    count: int,
-    mesh: Array,
-    near: HeightField,
-    far: HeightField,
-    both: bool,
-    reach: float,
-) -> None:
-    """Trace the first `count` of these columns in one row."""
-    j = min(row // MESH_PX, mesh.shape[0] - 2)
-    v = row / MESH_PX - j
+@uncounted
+def _cast(inverse: Array, row: int, count: int, job: tuple, work: tuple[Array, Array, Array]) -> None:
+    """Trace the first `count` wanted columns of one row, each from just short of the nearest of its neighbours."""
+    mesh, near, far, both, reach = job
+    wanted, nearest, rays = work
+    j = min(row // SPAN, len(mesh) - 2)
+    for k in range(len(rays) if count else 0):
+        rays[k] = mesh[j, k] + (mesh[j + 1, k] - mesh[j, k]) * (row / SPAN - j)
     for index in range(count):
-        column = columns[index]
-        i = min(column // MESH_PX, mesh.shape[1] - 2)
-        u = column / MESH_PX - i
-        origin = _mixed(mesh, j, i, 0, u, v), _mixed(mesh, j, i, 1, u, v), _mixed(mesh, j, i, 2, u, v)
-        along = _mixed(mesh, j, i, 3, u, v), _mixed(mesh, j, i, 4, u, v), _mixed(mesh, j, i, 5, u, v)
-        t, hit = _march(near, origin, along, 0.0, reach, both)
-        if both and not hit:
-            t, hit = _march(far, origin, along, t, reach, False)
+        column = wanted[index]
+        i = min(column // SPAN, len(rays) // 6 - 2)
+        u = column / SPAN - i
+        origin, along = _between(rays, 6 * i, u), _between(rays, 6 * i + 3, u)
+        start = max(1 / max(nearest[index], 1 / reach) - _BULGE * near.cell_m, 0.0)
+        while True:
+            t, hit = _march(near, origin, along, start, reach, both)
+            if both and not hit:
+                t, hit = _march(far, origin, along, max(t, start), reach, False)
+            if t > start or start == 0:
+                break
+            start = 0.0  # it began underground
         inverse[row, column] = 1 / max(t, _SLACK) if hit else 0
 
 
 @inlined
-def _mixed(mesh: Array, row: int, column: int, part: int, u: float, v: float) -> float:
-    j, i, k, one = np.uint64(row), np.uint64(column), np.uint64(part), np.uint64(1)
-    above = mesh[j, i, k] + (mesh[j, i + one, k] - mesh[j, i, k]) * u
-    return above + (mesh[j + one, i, k] + (mesh[j + one, i + one, k] - mesh[j + one, i, k]) * u - above) * v
+def _between(rays: Array, at: int, u: float) -> _Vector:
+    x, y, z = rays[np.uint64(at)], rays[np.uint64(at + 1)], rays[np.uint64(at + 2)]
+    to_x, to_y, to_z = rays[np.uint64(at + 6)], rays[np.uint64(at + 7)], rays[np.uint64(at + 8)]
+    return x + (to_x - x) * u, y + (to_y - y) * u, z + (to_z - z) * u
 
 
 @inlined
 def _march(
-    field: HeightField, origin: tuple[float, ...], along: tuple[float, ...], t: float, end: float, bounded: bool
+    field: HeightField, origin: _Vector, along: _Vector, t: float, end: float, bounded: bool
 ) -> tuple[float, bool]:
     """From `t` on → the t of the first hit and True, or the t at which the ray leaves the field and False."""
     heights, peaks, per_m = field.heights, field.peaks, 1 / field.cell_m
@@ -159,7 +157,7 @@ def _march(
                 square = closing * closing + 4 * twist * dx * dy * clearance
                 rate = closing + math.sqrt(abs(square))
                 if square >= 0 and 2 * clearance <= rate * (out - t):
-                    return t + 2 * clearance / rate, True
+                    return t + float(2 * clearance / rate), True
             t = out
             if out >= leave - _SLACK:
                 break

@@ -14,6 +14,8 @@ FRAME = LocalFrame(47.0, 8.0)
 PINHOLE = Camera(640, 480, 500, 500, 319.5, 239.5)
 BARREL = Camera(645, 483, 500, 505, 310, 250, (-0.2, 0.05, 0.001, -0.001, 0))
 SLOPE = Terrain(Grid.around(0, 0, 10, 41, 41), np.tile(np.linspace(-40, 40, 41), (41, 1)))  # rises 0.2 m a metre east
+CLIFF = Terrain(SLOPE.grid, SLOPE.heights * 6)  # 50°
+FISHEYE = Camera(640, 480, 300, 302, 325, 235, (0.03, -0.01, 0.002, 0), fisheye=True)
 
 
 def spot(north, east, terrain=FLAT):
@@ -43,16 +45,21 @@ def test_a_level_camera_heading_east_sees_north_on_its_left():
         (PINHOLE, 70, (20, 45, 0), FLAT),
         (BARREL, 100, (300, 5, -10), FLAT),
         (PINHOLE, 100, (10, 10, 10), SLOPE),
+        (PINHOLE, 25, (25, 60, 0), FLAT),
+        (PINHOLE, 45, (25, 60, 0), CLIFF),
+        (FISHEYE, 60, (100, 10, 5), FLAT),
     ],
 )
 def test_a_point_on_the_ground_appears_where_opencv_projects_it(camera, height, attitude, terrain):
-    point, position = np.array([41.3, 17.6, -17.6 * 0.2 * terrain.known]), np.array([3.0, -2, -height])
+    rise = terrain.heights[0, -1] / 200 if terrain.known else 0
+    point, position = np.array([41.3, 17.6, -17.6 * rise]), np.array([3.0, -2, -height])
     image = Renderer(spot(*point[:2], terrain), camera)(position, rotation(*attitude))
     ahead, right, down = rotation(*attitude).T @ (point - position)
     lens = camera.matrix, np.array(camera.distortion or (0.0,) * 4)
-    expected = cv2.projectPoints(np.array([[right, -ahead, down]]), np.zeros(3), np.zeros(3), *lens)[0].ravel()
+    model = cv2.fisheye if camera.fisheye else cv2
+    expected = model.projectPoints(np.array([[[right, -ahead, down]]]), np.zeros(3), np.zeros(3), *lens)[0].ravel()
     assert image.shape == (camera.height, camera.width, 3)
-    assert centroid(image, expected) == pytest.approx(expected, abs=0.1)
+    assert centroid(image, expected) == pytest.approx(expected, abs=0.1 if attitude[1] < 60 else 0.25)
 
 
 def test_stripes_finer_than_a_pixel_turn_grey_and_do_not_alias():
@@ -82,3 +89,23 @@ def test_a_long_flight_over_huge_imagery_reads_it_by_window():
     render = Renderer(Ground(FRAME, Grid.around(0, 0, 0.2, 100_000, 100_000), read), PINHOLE)
     assert all((render(np.array([north, 0, -100.0]), np.eye(3)) == 77).all() for north in range(0, 400, 10))
     assert sum(asked) < 3 * (500 / 0.2) * (128 / 0.2)  # the swath is 500 m by 128 m
+
+
+def test_sky_begins_at_the_horizon():
+    black = Ground.of_picture(np.zeros((100, 100, 3), np.uint8), FRAME, 200.0)
+    sky = Renderer(black, PINHOLE)(np.array([0, 0, -10.0]), rotation(0, 80, 0))[..., 2] > 200
+    horizon = 239.5 - 500 * np.tan(np.radians(10))
+    assert sky[: int(horizon) - 1].all()
+    assert not sky[int(horizon) + 6 :].any()
+
+
+def test_the_renderer_uses_none_of_the_localisers_rays(monkeypatch):
+    expected = Renderer(spot(20, 10, SLOPE), BARREL)(np.array([0, 0, -100.0]), np.eye(3))
+    for owner, name in ((Camera, "rays"), (Camera, "project"), (Terrain, "intersect"), (Terrain, "elevation")):
+        monkeypatch.delattr(owner, name)
+    assert np.array_equal(Renderer(spot(20, 10, SLOPE), BARREL)(np.array([0, 0, -100.0]), np.eye(3)), expected)
+
+
+def test_a_pose_that_is_not_a_number_is_refused():
+    with pytest.raises(ValueError, match="finite"):
+        Renderer(spot(0, 0), PINHOLE)(np.array([np.nan, 0, -100.0]), np.eye(3))
