@@ -1,5 +1,6 @@
 """A ROS 1 or ROS 2 bag as a flight, with its topics found by type."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -15,7 +16,9 @@ from geoloc_ros.flights.images import check_size, decode_ahead
 from geoloc_ros.flights.options import FlightOptions
 from geoloc_ros.flights.sensors import Sensors
 from geoloc_ros.geometry.camera import Camera
-from geoloc_ros.sensors.telemetry import from_enu_flu, pressure_altitude_m
+from geoloc_ros.sensors.pitot import comes_from_pitot
+from geoloc_ros.sensors.samples import from_ros_imu
+from geoloc_ros.sensors.telemetry import Series, from_enu_flu, pressure_altitude_m
 
 _IMAGES = ("Image", "CompressedImage")
 _OUR_FIX = "geoloc/fix"
@@ -30,6 +33,17 @@ _ROLES = {
     "places": ("global_position/global", "global_position/raw/fix"),
     "gimbal_statuses": (),
 }
+# Likewise, with what each is called. A flight can do without these, so a choice that is unclear is only noted.
+_EXTRAS = {
+    "imu": ("IMU", ("mavros/imu/data_raw", "data_raw")),
+    "gps": ("receiver", ("geoloc/receiver", "global_position/raw/fix")),
+    "pitot": ("airspeed", ("mavros/imu/diff_pressure",)),
+    "velocities": ("true velocity", ("mavros/global_position/local",)),
+}
+# These types carry other things too.
+_ONLY_TOPICS = {"Float64": "rel_alt", "TwistStamped": "raw/gps_vel", "Odometry": "global_position/local"}
+_OTHER_CLOCK_S = 5.0
+_SAME_FIX_S = 0.02
 
 
 class _Contents:
@@ -41,6 +55,11 @@ class _Contents:
         self.first_images: dict[str, Any] = {}
         self.infos: dict[str, Any] = {}
         self.sensors: dict[str, Sensors] = defaultdict(Sensors)
+        self.courses: dict[str, Series] = defaultdict(
+            lambda: Series(2, 0.0, _SAME_FIX_S)
+        )  # a fix's own, north and east
+        self._ahead_s = 0.0  # of the sensors' stamps, on the recorder's clock
+        self._from_pitot = True
         for message in files.messages(set(TYPES.values())):
             self._add(message)
         topics = {"/" + topic.lstrip("/") for topic in (*self.stamps, *self.infos, *self.sensors)}
@@ -49,6 +68,8 @@ class _Contents:
 
     def _add(self, message: Message) -> None:
         topic, t_s = message.topic, stamp_s(message, self.ros1)
+        if message.kind in (*_IMAGES, "Imu"):
+            self._ahead_s = t_s - message.received_s
         if message.kind in _IMAGES:
             self.stamps[topic].append(t_s)
             check_length(self.path, len(self.stamps[topic]))
@@ -57,8 +78,31 @@ class _Contents:
         elif message.kind == "CameraInfo":
             if self.infos.get(topic) is None:
                 self.infos[topic] = decode(message, self.ros1)
-        elif _is_telemetry(message) and (fields := decode(message, self.ros1)):
-            _add_telemetry(self.sensors[topic], message.kind, t_s, fields)
+        elif topic.endswith(_ONLY_TOPICS.get(message.kind, "")) and (fields := decode(message, self.ros1)):
+            if not topic.endswith("diff_pressure"):
+                _add_telemetry(self.sensors[topic], message.kind, t_s, fields)
+            self._add_samples(self.sensors[topic], message, t_s, fields)
+
+    def _add_samples(self, sensors: Sensors, message: Message, t_s: float, fields: Any) -> None:
+        topic, kind = message.topic, message.kind
+        # PX4 may stamp a receiver's fix with UTC, to which MAVROS then adds the time of boot.
+        arrived_s = message.received_s + self._ahead_s
+        fixed_s = t_s if abs(t_s - arrived_s) < _OTHER_CLOCK_S else arrived_s
+        if kind == "Imu":
+            if not topic.endswith("mavros/imu/data"):  # which pairs the estimator's rates with an older force
+                sensors.imu.extend(from_ros_imu(t_s, fields) or ())
+        elif kind == "FluidPressure" and topic.endswith("static_pressure"):
+            self._from_pitot = comes_from_pitot(fields.fluid_pressure)
+        elif kind == "FluidPressure" and topic.endswith("diff_pressure") and self._from_pitot:
+            sensors.pitot.add(t_s, fields.fluid_pressure)
+        elif kind == "NavSatFix" and fields.status.status >= 0 and not topic.endswith("global_position/global"):
+            sigma_m = math.sqrt(max(0.0, fields.position_covariance[0], fields.position_covariance[4]))
+            sensors.gps.extend((fixed_s, fields.latitude, fields.longitude, sigma_m, *[math.nan] * 3))
+        elif kind == "TwistStamped":
+            self.courses[topic].add(fixed_s, fields.twist.linear.y, fields.twist.linear.x)
+        elif kind == "Odometry":  # east, north and, unlike the rest of ROS, down
+            linear = fields.twist.twist.linear
+            sensors.velocities.add(t_s, linear.y, linear.x, linear.z)
 
     def choose(self, topics: Iterable[str], preferred: Sequence[str] = ()) -> str | None:
         """The one that the user named, else the only one, else the preferred one."""
@@ -70,13 +114,6 @@ class _Contents:
         if topics:
             raise InputError(f"{self.path} has several topics of one kind: {', '.join(topics)}. Choose with --topic.")
         return None
-
-
-def _is_telemetry(message: Message) -> bool:
-    """Two types carry other things too: any number, and a pitot tube's pressure."""
-    if message.kind == "Float64":
-        return message.topic.endswith("rel_alt")
-    return not message.topic.endswith("diff_pressure")
 
 
 def _add_telemetry(sensors: Sensors, kind: str, t_s: float, fields: Any) -> None:
@@ -162,6 +199,18 @@ def _sensors(contents: _Contents) -> Sensors:
     for role, preferred in _ROLES.items():
         if topic := contents.choose((topic for topic, held in found.items() if getattr(held, role)), preferred):
             setattr(sensors, role, getattr(found[topic], role))
+    for role, (name, preferred) in _EXTRAS.items():
+        topics = sorted(topic for topic, held in found.items() if getattr(held, role))
+        try:
+            topic = contents.choose(topics, preferred)
+        except InputError:
+            sensors.notes.append(f"The {name} is left out, as it could be {' or '.join(topics)}. Choose with --topic.")
+            continue
+        if topic:
+            setattr(sensors, role, getattr(found[topic], role))
+        if topic and role == "gps" and (courses := contents.courses.get(topic.removesuffix("fix") + "gps_vel")):
+            for at in range(0, len(sensors.gps), 7):
+                sensors.gps[at + 4], sensors.gps[at + 5] = courses.at(sensors.gps[at]) or (math.nan, math.nan)
     if sensors.places and len(found) < len(contents.sensors):
         sensors.notes.append(f"The bag holds {_OUR_FIX}. If the aircraft flew on it, this truth is only its echo.")
     return sensors

@@ -27,6 +27,8 @@ _SENSORS = ("Image", "CompressedImage", "CameraInfo", "Imu", "FluidPressure", "N
 TYPES = {
     **{kind: f"sensor_msgs/msg/{kind}" for kind in _SENSORS},
     **{kind: f"mavros_msgs/msg/{kind}" for kind in _MAVROS},
+    "TwistStamped": "geometry_msgs/msg/TwistStamped",
+    "Odometry": "nav_msgs/msg/Odometry",
     "Float64": "std_msgs/msg/Float64",
 }
 

@@ -10,11 +10,12 @@ from geoloc_ros.errors import InputError
 from geoloc_ros.flights.cameras import given_camera, read_camera, write_camera
 from geoloc_ros.flights.flight import Flight, Record
 from geoloc_ros.flights.images import decode_ahead, encode_image, read_image
+from geoloc_ros.flights.inertial import read_imu
 from geoloc_ros.flights.options import FlightOptions
 from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.geometry.geodesy import LatLon, is_place
 from geoloc_ros.navigation.messages import Frame
-from geoloc_ros.sensors.samples import GPS_COLUMNS, IMU_COLUMNS, Velocity, no_samples, receiver_samples
+from geoloc_ros.sensors.samples import GPS_COLUMNS, Velocity, no_samples, receiver_samples
 from geoloc_ros.tables import NumberTable, Table, number_cell
 
 _ANGLES = ("yaw_deg", "pitch_deg", "roll_deg")
@@ -45,7 +46,7 @@ def open_folder(frames_csv: Path, options: FlightOptions) -> Flight:
         lambda indices: decode_ahead(read_image, (paths[i] for i in indices), camera),
         truth,
         notes,
-        imu=_imu(files.get("imu.csv"), notes),
+        imu=read_imu(files["imu.csv"], records, options.gimbal, notes) if "imu.csv" in files else no_samples(),
         gps=_gps(files.get("gps.csv"), records, notes),
         true_velocities=velocities,
     )
@@ -101,14 +102,6 @@ def _truth(path: Path | None, names: set[str], notes: list[str]) -> tuple[dict[s
 
 def _no_place(lat: float, lon: float) -> str:
     return f"{lat:g}, {lon:g} is no place on Earth. Give latitude and longitude in degrees."
-
-
-def _imu(path: Path | None, notes: list[str]) -> Array:
-    if path is None:
-        return no_samples()
-    table = NumberTable(path, IMU_COLUMNS)
-    notes += table.notes
-    return table.values[~np.isnan(table.values).any(axis=1)]
 
 
 def _gps(path: Path | None, records: list[Record], notes: list[str]) -> Array:

@@ -2,25 +2,25 @@
 
 import io
 import math
-import mmap
-import struct
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import closing, redirect_stderr, redirect_stdout, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pymavlink import DFReader
-from pymavlink.dialects.v20 import common as mavlink
 from pyulog import ULog
 
 from geoloc_ros.errors import InputError
 from geoloc_ros.flights.sensors import Sensors
+from geoloc_ros.flights.tlog import FIX_3D, read_tlog
+from geoloc_ros.sensors.pitot import dynamic_pressure_pa
+from geoloc_ros.sensors.samples import from_course
 from geoloc_ros.sensors.telemetry import from_angles, pressure_altitude_m
 
 _MAX_LOG_BYTES = 2 * 10**9  # ten hours of PX4's default logging
-_FIX_3D = 3
-_MAX_LINK_DELAY_S = 2.0  # a longer one means that the autopilot restarted
+_PITOT_TUBES = (1, 2, 3)  # of PX4's sources of airspeed; the others are GPS less the wind, and the throttle
+_DATAFLASH_IMU = "GyrX", "GyrY", "GyrZ", "AccX", "AccY", "AccZ"
 _ULOG_TOPICS = [
     "vehicle_attitude",
     "vehicle_air_data",
@@ -28,14 +28,14 @@ _ULOG_TOPICS = [
     "vehicle_gps_position",
     "vehicle_local_position",
     "gimbal_device_attitude_status",
+    "sensor_combined",
+    "airspeed",
+    "airspeed_validated",
 ]
-_TLOG_MESSAGES = ["ATTITUDE", "ALTITUDE", "SCALED_PRESSURE", "GLOBAL_POSITION_INT", "GPS_RAW_INT", "EXTENDED_SYS_STATE"]
-_TLOG_MESSAGES += ["HEARTBEAT", "GIMBAL_DEVICE_ATTITUDE_STATUS"]
-_TLOG_IDS = {getattr(mavlink, f"MAVLINK_MSG_ID_{name}") for name in _TLOG_MESSAGES}
 
 
 def read_log(path: Path) -> Sensors:
-    reader = {".ulg": _read_ulog, ".bin": _read_dataflash, ".log": _read_dataflash, ".tlog": _read_tlog}.get(
+    reader = {".ulg": _read_ulog, ".bin": _read_dataflash, ".log": _read_dataflash, ".tlog": read_tlog}.get(
         path.suffix.lower()
     )
     if reader is None:
@@ -58,11 +58,12 @@ def _read_ulog(path: Path) -> Sensors:
     log, sensors = ULog(str(path), _ULOG_TOPICS, disable_str_exceptions=True), Sensors()
     topics = {topic.name: topic.data for topic in log.data_list if topic.multi_id == 0}
 
-    def rows(topic: str, *fields: str) -> Iterator[Any]:
+    def rows(topic: str, *fields: str, optional: Sequence[str] = ()) -> Iterator[Any]:
         data = topics.get(topic, {})
         if all(field in data for field in fields):
             stamps = (data["timestamp"].astype(float) - log.start_timestamp) / 1e6
-            yield from zip(stamps.tolist(), *(data[field].tolist() for field in fields), strict=True)
+            columns = (data.get(field, stamps * math.nan).tolist() for field in (*fields, *optional))
+            yield from zip(stamps.tolist(), *columns, strict=True)
 
     quaternion = [f"q[{index}]" for index in range(4)]
     for t_s, *attitude in rows("vehicle_attitude", *quaternion):
@@ -75,11 +76,32 @@ def _read_ulog(path: Path) -> Sensors:
         sensors.add_landed(t_s, landed)
     for t_s, flags, *attitude in rows("gimbal_device_attitude_status", "device_flags", *quaternion):
         sensors.gimbal_statuses.append((t_s, attitude, flags))
+    extras = "eph", "vel_ned_valid", "vel_n_m_s", "vel_e_m_s", "vel_d_m_s"
     for names, unit in ((("lat", "lon"), 1e-7), (("latitude_deg", "longitude_deg"), 1)):  # before and since PX4 1.15
-        for t_s, fix, lat, lon in rows("vehicle_gps_position", "fix_type", *names):
-            if fix >= _FIX_3D:
-                sensors.add_truth(t_s, lat * unit, lon * unit)
+        fixes = rows("vehicle_gps_position", "fix_type", *names, optional=extras)
+        for t_s, fix, lat, lon, sigma_m, moves, *velocity in fixes:
+            if fix >= FIX_3D:
+                _add_fix(sensors, t_s, lat * unit, lon * unit, sigma_m, velocity if moves == 1 else [math.nan] * 3)
+    for t_s, airspeed_m_s in rows("airspeed", "true_airspeed_m_s"):  # the tube's own, before GPS corrects its scale
+        if airspeed_m_s > 0:
+            sensors.airspeeds.add(t_s, airspeed_m_s)
+    for source in () if "airspeed" in topics else ("selected_airspeed_index", "airspeed_source"):  # its two names
+        for t_s, tube, airspeed_m_s in rows("airspeed_validated", source, "true_airspeed_m_s"):
+            if tube in _PITOT_TUBES and airspeed_m_s > 0:
+                sensors.airspeeds.add(t_s, airspeed_m_s)
+    axes = [f"{field}[{index}]" for field in ("gyro_rad", "accelerometer_m_s2") for index in range(3)]
+    imu = topics.get("sensor_combined", {})
+    if all(field in imu for field in axes):
+        # Each is the mean over a period that ends at its stamp.
+        middles_us = imu["timestamp"].astype(float) - log.start_timestamp - imu.get("gyro_integral_dt", 0) / 2
+        sensors.imu.frombytes(np.column_stack([middles_us / 1e6, *(imu[field] for field in axes)]).tobytes())
     return sensors
+
+
+def _add_fix(sensors: Sensors, t_s: float, lat: float, lon: float, sigma_m: float, velocity: Sequence[float]) -> None:
+    sensors.add_truth(t_s, lat, lon)
+    sensors.velocities.add(t_s, *velocity)
+    sensors.gps.extend((t_s, lat, lon, sigma_m, *velocity))
 
 
 def _read_dataflash(path: Path) -> Sensors:
@@ -90,7 +112,7 @@ def _read_dataflash(path: Path) -> Sensors:
     with closing((DFReader.DFReader_binary if binary else DFReader.DFReader_text)(str(path))) as log:
         start_us = next(message.TimeUS for message in iter(log.recv_msg, None) if hasattr(message, "TimeUS"))
         log.rewind()
-        while message := log.recv_match(type=["ATT", "BARO", "GPS", "MNT"]):
+        while message := log.recv_match(type=["ATT", "BARO", "GPS", "GPA", "MNT", "IMU", "ARSP"]):
             t_s, kind = (message.TimeUS - start_us) / 1e6, message.get_type()
             if getattr(message, "I", 0) != 0:  # a second sensor
                 continue
@@ -98,83 +120,16 @@ def _read_dataflash(path: Path) -> Sensors:
                 sensors.add_attitude(t_s, from_angles(message.Yaw, message.Pitch, message.Roll))
             elif kind == "BARO":  # ArduPilot zeroes it on the ground
                 sensors.add_height(t_s, message.Alt)
-            elif kind == "GPS" and message.Status >= _FIX_3D:
-                sensors.add_truth(t_s, message.Lat, message.Lng)
+                sensors.barometer.add(t_s, pressure_altitude_m(getattr(message, "Press", math.nan)))
+            elif kind == "GPS" and message.Status >= FIX_3D:
+                speed_m_s, course_deg, down = (getattr(message, name, math.nan) for name in ("Spd", "GCrs", "VZ"))
+                _add_fix(sensors, t_s, message.Lat, message.Lng, math.nan, (*from_course(speed_m_s, course_deg), down))
+            elif kind == "GPA" and sensors.gps and sensors.gps[-7] == t_s:  # it follows its fix, with the same stamp
+                sensors.gps[-4] = getattr(message, "HAcc", math.nan)
+            elif kind == "IMU" and getattr(message, "GH", 1) and getattr(message, "AH", 1):  # both healthy
+                sensors.imu.extend((t_s, *(getattr(message, name, math.nan) for name in _DATAFLASH_IMU)))
+            elif kind == "ARSP" and getattr(message, "H", 1):  # only a tube is logged here, as indicated airspeed
+                sensors.pitot.add(t_s, dynamic_pressure_pa(getattr(message, "Airspeed", math.nan)))
             elif kind == "MNT" and hasattr(message, "YawB"):  # its yaw counts from the nose, as with no flags
                 sensors.gimbal_statuses.append((t_s, from_angles(message.YawB, message.Pitch, message.Roll), 0))
     return sensors
-
-
-def _read_tlog(path: Path) -> Sensors:
-    senders: dict[tuple[int, int], Sensors] = defaultdict(Sensors)
-    booted_s: dict[tuple[int, int], float] = {}
-    kinds: dict[tuple[int, int], set[str]] = defaultdict(set)
-    for t_s, message in _tlog_messages(path):
-        sender = message.get_srcSystem(), message.get_srcComponent()
-        # The radio delays each message differently, so go by the sender's clock, placed by the quickest arrival.
-        if since_boot_s := getattr(message, "time_boot_ms", 0) / 1000:
-            if not 0 <= t_s - since_boot_s - booted_s.get(sender, math.inf) < _MAX_LINK_DELAY_S:
-                booted_s[sender] = t_s - since_boot_s
-            t_s = booted_s[sender] + since_boot_s
-        _add_mavlink(senders[sender], kinds[sender], t_s, message)
-    aircraft = [sender for sender, sensors in senders.items() if sensors.has_height]
-    if len({system for system, _ in aircraft}) > 1:
-        raise InputError(f"{path} holds several aircraft. Use the log from on board the one that took the video.")
-    sender = max(aircraft, key=lambda sender: len(senders[sender].attitudes))
-    gimbals = (other.gimbal_statuses for (system, _), other in senders.items() if system == sender[0])
-    senders[sender].gimbal_statuses = max(gimbals, key=len)
-    return senders[sender]
-
-
-def _add_mavlink(sensors: Sensors, seen: set[str], t_s: float, message: Any) -> None:
-    """Where two messages give one thing, the first of them to appear is kept to, as they differ in zero or delay."""
-    kind = message.get_type()
-
-    def leads(rival: str) -> bool:
-        if rival not in seen:
-            seen.add(kind)
-        return kind in seen
-
-    if kind == "ATTITUDE":
-        sensors.add_attitude(t_s, from_angles(*map(math.degrees, (message.yaw, message.pitch, message.roll))))
-    elif kind == "ALTITUDE" and leads("SCALED_PRESSURE"):
-        sensors.barometer.add(t_s, message.altitude_monotonic)
-    elif kind == "SCALED_PRESSURE" and leads("ALTITUDE"):
-        sensors.barometer.add(t_s, pressure_altitude_m(message.press_abs * 100))
-    elif kind == "GLOBAL_POSITION_INT":
-        sensors.estimated.add(t_s, message.relative_alt / 1000)
-        if (message.lat or message.lon) and leads("GPS_RAW_INT"):
-            sensors.add_truth(t_s, message.lat / 1e7, message.lon / 1e7)
-    elif kind == "GPS_RAW_INT" and message.fix_type >= _FIX_3D and leads("GLOBAL_POSITION_INT"):
-        sensors.add_truth(t_s, message.lat / 1e7, message.lon / 1e7)
-    elif kind == "EXTENDED_SYS_STATE" and message.landed_state:
-        sensors.add_landed(t_s, message.landed_state == mavlink.MAV_LANDED_STATE_ON_GROUND)
-    elif kind == "HEARTBEAT" and message.autopilot == mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA:
-        # ArduPilot sends no landed state unless asked, but it is on standby exactly while it is not flying.
-        if message.system_status in (mavlink.MAV_STATE_STANDBY, mavlink.MAV_STATE_ACTIVE):
-            sensors.add_landed(t_s, message.system_status == mavlink.MAV_STATE_STANDBY)
-    elif kind == "GIMBAL_DEVICE_ATTITUDE_STATUS":
-        sensors.gimbal_statuses.append((t_s, message.q, message.flags))
-
-
-def _tlog_messages(path: Path) -> Iterator[tuple[float, Any]]:
-    """A tlog is MAVLink frames, each after eight bytes of microseconds.
-
-    mavutil would decode every message, and changes the whole process's protocol version as it goes.
-    """
-    link, at = mavlink.MAVLink(None), 0
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        (first_us,) = struct.unpack_from(">Q", data)
-        while at + 18 <= len(data):
-            received_us, magic, length, flags = struct.unpack_from(">QBBB", data, at)
-            if magic not in (0xFE, 0xFD) or abs(received_us - first_us) > 86_400e6:
-                if at == 0:
-                    return
-                at = data.find(data[:3], at + 1) % (len(data) + 1)  # stamps share their first bytes for twelve days
-                continue
-            version_2 = magic == 0xFD
-            size = length + (12 + 13 * (flags & 1) if version_2 else 8)
-            frame, at = data[at + 8 : at + 8 + size], at + 8 + size
-            if int.from_bytes(frame[7:10] if version_2 else frame[5:6], "little") in _TLOG_IDS:
-                with suppress(mavlink.MAVError):
-                    yield (received_us - first_us) / 1e6, link.decode(bytearray(frame))

@@ -1,5 +1,6 @@
-"""A whole recording's telemetry, and how it becomes each frame's height, angles and truth."""
+"""A whole recording's telemetry, and how it becomes each frame's height, angles, airspeed and truth."""
 
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,8 +10,11 @@ import numpy as np
 from geoloc_ros.arrays import Array
 from geoloc_ros.errors import InputError
 from geoloc_ros.flights.flight import Flight, Record
+from geoloc_ros.flights.inertial import recorded_imu
 from geoloc_ros.flights.options import FlightOptions
 from geoloc_ros.geometry.camera import Camera
+from geoloc_ros.sensors.pitot import Pitot
+from geoloc_ros.sensors.samples import as_rows, receiver_samples
 from geoloc_ros.sensors.telemetry import Quaternion, Series, Telemetry, from_gimbal_status
 
 _ZERO_WINDOW_S = 10.0  # long enough to outvote the rotors' wash at lift-off, and too short for the weather
@@ -26,6 +30,10 @@ class Sensors(Telemetry):
         super().__init__()
         self.barometer = Series(1, self.heights.gap_s, self.heights.hold_s)  # metres above an unknown zero
         self.estimated = Series(1, self.heights.gap_s, self.heights.hold_s)  # above take-off, perhaps with GPS in it
+        self.imu, self.gps = array("d"), array("d")  # rows of `IMU_COLUMNS` and of `GPS_COLUMNS`, end to end
+        self.velocities = Series(3, self.places.gap_s, self.places.hold_s)  # the truth's: north, east and down
+        self.pitot = Pitot()
+        self.airspeeds = Series(1, self.heights.gap_s, self.heights.hold_s)  # true ones, where the autopilot gives them
         self.gimbal_statuses: list[tuple[float, Quaternion, int]] = []
         self.of_gimbal = False  # `attitudes` are a gimbal's own
         self.notes: list[str] = []
@@ -34,9 +42,15 @@ class Sensors(Telemetry):
     def has_height(self) -> bool:
         return bool(self.heights or self.barometer or self.estimated)
 
-    def record(self, name: str, t_s: float) -> Record:
+    def record(self, name: str, t_s: float, airspeed_m_s: float | None = None) -> Record:
         yaw_deg, pitch_deg, roll_deg = self.attitude(t_s)
-        return Record(name, t_s, self.height(t_s), yaw_deg, pitch_deg, roll_deg, self.landed(t_s))
+        return Record(name, t_s, self.height(t_s), yaw_deg, pitch_deg, roll_deg, self.landed(t_s), airspeed_m_s)
+
+    def _airspeed_m_s(self, t_s: float) -> float | None:
+        if airspeed := self.airspeeds.at(t_s):
+            return airspeed[0]
+        altitude = self.barometer.at(t_s) if self.pitot else None
+        return self.pitot.airspeed_m_s(t_s, altitude[0]) if altitude else None
 
     def flight(
         self,
@@ -47,16 +61,29 @@ class Sensors(Telemetry):
         options: FlightOptions,
     ) -> Flight:
         """`stamps` gives each frame's name and time, on the sensors' clock."""
+        # First, while the barometer still gives pressure altitude and the attitudes are still the airframe's.
+        airspeeds, airframe = [self._airspeed_m_s(t_s) for t_s in stamps.values()], self.attitudes
         self._settle_heights(path, next(iter(stamps.values())), options.height_m)
         level = self._settle_attitudes(options.gimbal)
-        records = [self.record(name, t_s) for name, t_s in stamps.items()]
+        records = [self.record(*frame, airspeed) for frame, airspeed in zip(stamps.items(), airspeeds, strict=True)]
         if level:
             records = [replace(record, pitch_deg=None, roll_deg=None) for record in records]
         if not self.heights:
             records = [replace(record, height_m=options.height_m) for record in records]
         self._note_gaps(path, records)
         truth = {name: place for name, t_s in stamps.items() if (place := self.truth(t_s))}
-        return Flight(path, camera, records, read_images, truth, self.notes, self.of_gimbal or options.gimbal)
+        return Flight(
+            path,
+            camera,
+            records,
+            read_images,
+            truth,
+            self.notes,
+            self.of_gimbal or options.gimbal,
+            imu=recorded_imu(as_rows(self.imu), np.array(list(stamps.values())), airframe, self.notes),
+            gps=receiver_samples(as_rows(self.gps)),
+            true_velocities={name: (v[0], v[1], v[2]) for name in truth if (v := self.velocities.at(stamps[name]))},
+        )
 
     def _settle_heights(self, path: Path, first_s: float, first_height_m: float | None) -> None:
         if not self.has_height:

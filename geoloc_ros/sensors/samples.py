@@ -1,5 +1,9 @@
 """Samples that come at their own rate, as the rows of an array. The columns are those of imu.csv and gps.csv."""
 
+import math
+from array import array
+from typing import Any
+
 import numpy as np
 
 from geoloc_ros.arrays import Array
@@ -16,6 +20,25 @@ Velocity = tuple[float, float, float]  # m/s toward north, east and down
 
 def no_samples() -> Array:
     return np.zeros((0, 7))
+
+
+def from_ros_imu(t_s: float, imu: Any) -> tuple[float, ...] | None:
+    """A sensor_msgs/Imu, whose axes are forward, left and up (REP 103). None if it lacks either sensor."""
+    rate, force = imu.angular_velocity, imu.linear_acceleration
+    values = rate.x, -rate.y, -rate.z, force.x, -force.y, -force.z
+    absent = -1 in (imu.angular_velocity_covariance[0], imu.linear_acceleration_covariance[0])
+    return None if absent or not any(values[3:]) or not math.isfinite(sum(values)) else (t_s, *values)
+
+
+def from_course(speed_m_s: float, course_deg: float) -> tuple[float, float]:
+    """Toward north and east."""
+    course = math.radians(course_deg) if math.isfinite(course_deg) else math.nan
+    return speed_m_s * math.cos(course), speed_m_s * math.sin(course)
+
+
+def as_rows(numbers: "array[float]") -> Array:
+    """Samples that were gathered end to end, as a million tuples would take ten times the memory."""
+    return np.array(numbers).reshape(-1, 7)
 
 
 def receiver_samples(rows: Array) -> Array:

@@ -20,7 +20,7 @@ _ATTITUDE_HOLD_S = 0.06  # a brisk roll of 30°/s moves 2° in this time
 _SLOW_GAP_S = 2.5  # height and GPS come at 1 Hz on a slow link, and one may be dropped
 _HEIGHT_HOLD_S = 1.1
 _LANDED_HOLD_S = 2.5
-_CLOCK_RESET_S = 1.0  # messages arrive out of order by less than this
+CLOCK_RESET_S = 1.0  # messages arrive out of order by less than this
 _YAW_LOCK, _YAW_IN_VEHICLE_FRAME, _YAW_IN_EARTH_FRAME = 16, 32, 64  # MAVLink's GIMBAL_DEVICE_FLAGS
 
 
@@ -83,7 +83,7 @@ class Series:
         if not math.isfinite(t_s + sum(values)):
             return
         if self.keep_s is not None and self.stamps:
-            reset = t_s < self.stamps[-1] - _CLOCK_RESET_S
+            reset = t_s < self.stamps[-1] - CLOCK_RESET_S
             stale = len(self) if reset else bisect_left(self.stamps, t_s - self.keep_s)
             del self.stamps[:stale], self.values[: stale * self.width]
         index = bisect_right(self.stamps, t_s)
@@ -105,6 +105,13 @@ class Series:
             if 0 <= index < len(self) and abs(self.stamps[index] - t_s) <= self.hold_s:
                 return self.sample(index), self.sample(index), 0.0
         return None
+
+    def at(self, t_s: float) -> list[float] | None:
+        """Along a straight line between samples."""
+        if (near := self.around(t_s)) is None:
+            return None
+        before, after, share = near
+        return [float(value) for value in before + (after - before) * share]
 
 
 class Telemetry:
@@ -140,10 +147,7 @@ class Telemetry:
         return to_angles((before * (1 - share) + after * math.copysign(share, before @ after)).tolist())
 
     def height(self, t_s: float) -> float | None:
-        if (near := self.heights.around(t_s)) is None:
-            return None
-        before, after, share = near
-        return float(before[0] + (after[0] - before[0]) * share)
+        return None if (height := self.heights.at(t_s)) is None else height[0]
 
     def landed(self, t_s: float) -> bool:
         near = self.landings.around(t_s)

@@ -106,7 +106,8 @@ def test_the_zero_is_that_of_this_flights_take_off_not_an_earlier_ones(tmp_path,
 
 def test_gps_changes_nothing_but_the_truth(tmp_path, messages):
     blind = [
-        (topic, kind, t_s, fields | {"relative": -FIELD_M}) for topic, kind, t_s, fields in without(messages, "global")
+        (topic, kind, t_s, fields | {"relative": -FIELD_M})
+        for topic, kind, t_s, fields in without(messages, "global", "fix")
     ]
     with_gps, with_none = (open_flight(write_bag(tmp_path / name, m)) for name, m in (("a", messages), ("b", blind)))
     assert with_gps.records == with_none.records
