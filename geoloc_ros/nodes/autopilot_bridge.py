@@ -22,7 +22,7 @@ from geoloc_ros.autopilot.causes import Cause, Finding
 from geoloc_ros.autopilot.encoder import fields
 from geoloc_ros.autopilot.sender import PERIOD_S
 from geoloc_ros.autopilot.settings import BridgeSettings, Route
-from geoloc_ros.nodes.conversions import MAP_FRAME, solution_from, stamp_of
+from geoloc_ros.nodes.conversions import MAP_FRAME, seconds, solution_from, stamp_of
 from geoloc_ros.nodes.managed import ManagedNode, any_publisher
 from geoloc_ros.nodes.running import declare, run
 from geoloc_ros.sensors.watch import Watch
@@ -31,6 +31,9 @@ _ASK_EVERY_S = 5.0
 # ArduPilot streams only what is asked for. MAVLink ids and rates in Hz: GPS_RAW_INT, SCALED_PRESSURE, ATTITUDE,
 # GPS2_RAW, EKF_STATUS_REPORT and EXTENDED_SYS_STATE.
 _ARDUPILOT_STREAMS = {24: 5.0, 29: 10.0, 30: 50.0, 124: 5.0, EKF_STATUS_REPORT: 1.0, 245: 5.0}
+# RAW_IMU, for shadow mode to record. Plane refuses more than 40 Hz, so that is asked for first. Not HIGHRES_IMU, on
+# which MAVROS would drop SCALED_PRESSURE, and the pitot tube with it.
+_IMU_STREAMS = [(27, 40.0), (27, 200.0)]
 _METRES_PER_DOP = 1.0  # MAVROS's default, for a receiver that states no accuracy
 
 
@@ -47,7 +50,8 @@ class BridgeNode(ManagedNode):
         self._get = self.create_client(GetParameters, "mavros/param/get_parameters")
         self._interval = self.create_client(MessageInterval, "mavros/set_message_interval")
         self._pending: dict[Client, Any] = {}
-        self._streams = deque(_ARDUPILOT_STREAMS.items())
+        self._wanted = (_IMU_STREAMS if self.settings.shadow else []) + list(_ARDUPILOT_STREAMS.items())
+        self._streams = deque(self._wanted)
 
     def connect(self) -> None:
         bridge = self._bridge = Bridge(self.settings, self.now_s)
@@ -78,7 +82,7 @@ class BridgeNode(ManagedNode):
 
     def _hear_fix(self, fix: NavSatFix) -> None:
         lost = fix.status.status < NavSatStatus.STATUS_FIX
-        self._bridge.hear_localizer(lost)
+        self._bridge.hear_localizer(seconds(fix.header.stamp), lost)
         if lost:
             self._fixes.clear()
             self._odometries.clear()
@@ -134,7 +138,7 @@ class BridgeNode(ManagedNode):
     def _ask_for_stream(self) -> None:
         """One a second, as MAVROS waits for each answer. Round again while the landed state, the last, is missing."""
         if not self._streams and self._watch.age(245) > _ASK_EVERY_S:
-            self._streams.extend(_ARDUPILOT_STREAMS.items())
+            self._streams.extend(self._wanted)
         if self._streams and self._bridge.connected and self._interval.service_is_ready():
             message_id, rate_hz = self._streams.popleft()
             self._call(self._interval, MessageInterval.Request(message_id=message_id, message_rate=rate_hz))

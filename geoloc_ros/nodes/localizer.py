@@ -27,6 +27,7 @@ from geoloc_ros.navigation.messages import Estimate, Frame
 from geoloc_ros.nodes import conversions
 from geoloc_ros.nodes.conversions import seconds, wxyz
 from geoloc_ros.nodes.following import Following
+from geoloc_ros.nodes.inertial import Airspeed, listen_imu
 from geoloc_ros.nodes.managed import ManagedNode, any_publisher
 from geoloc_ros.nodes.overlay import overlay
 from geoloc_ros.nodes.recording import Recorder
@@ -71,6 +72,8 @@ class LocalizerNode(ManagedNode):
         self._recorder = Recorder(self.settings.recordings or data_home() / "flights") if self.settings.shadow else None
         if self._recorder:
             self.until_deactivated(self._recorder.close)
+            listen_imu(self, self._recorder.hear_imu)
+        self._airspeed = Airspeed(self)
         self._follow_camera()
         self.listen_landed(self._ground.hear_landed)
         self.listen(NavSatFix, "geoloc/receiver", self._hear_receiver, 10)
@@ -122,7 +125,7 @@ class LocalizerNode(ManagedNode):
         place = fix.latitude, fix.longitude
         self._navigator.hear_receiver(place, math.sqrt(fix.position_covariance[0]))
         if self._recorder:
-            self._recorder.hear_receiver(seconds(fix.header.stamp), place)
+            self._recorder.hear_receiver(seconds(fix.header.stamp), place, math.sqrt(fix.position_covariance[0]))
 
     def _set_start(self, parameters: list[Parameter]) -> SetParametersResult:
         try:
@@ -137,7 +140,8 @@ class LocalizerNode(ManagedNode):
         if (ready := self._sensors.take()) is None:
             return
         message, readings = ready
-        frame = replace(readings, image=conversions.picture(message))
+        airspeed_m_s = self._airspeed.at(readings, self._sensors.zero_m)
+        frame = replace(readings, image=conversions.picture(message), airspeed_m_s=airspeed_m_s)
         if estimate := self._navigator.step(frame):
             self._publish_estimate(message.header.stamp, frame, estimate)
         if self._recorder and self._navigator.camera:
@@ -147,11 +151,11 @@ class LocalizerNode(ManagedNode):
         position, zero_m = estimate.position, self._sensors.zero_m or 0.0
         if position:  # first, as the bridge holds each fix against its ceiling
             self._height.publish(Float32(data=float(position.above_ground_m)))
-        self._fix.publish(conversions.fix_message(stamp, position))
         if position and (solution := Solution.of(frame.t_s, position, zero_m)):
             odometry = conversions.odometry_message(stamp, solution, position, frame, self.area.frame)
             self._odometry.publish(odometry)
             self._transform.publish(TFMessage(transforms=[conversions.transform_message(odometry)]))
+        self._fix.publish(conversions.fix_message(stamp, position))  # last, as the bridge holds back one that is alone
         watched = self._watch.age("debug") >= _DEBUG_EVERY_S and self._debug.get_subscription_count()
         if watched and frame.image is not None:
             self._watch.mark("debug")

@@ -12,12 +12,13 @@ from mavros_msgs.msg import Altitude, ExtendedState
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import CameraInfo, Image, Imu, NavSatFix
+from sensor_msgs.msg import CameraInfo, FluidPressure, Image, Imu, NavSatFix
 from std_msgs.msg import Header
 
+from geoloc_ros.arrays import Array
 from geoloc_ros.flights.open import open_flight
 from geoloc_ros.navigation.messages import Frame
-from geoloc_ros.nodes import conversions, playlist
+from geoloc_ros.nodes import conversions, inertial, playlist
 from geoloc_ros.nodes.running import declare, run
 from geoloc_ros.nodes.settings import PlayerSettings
 
@@ -29,10 +30,12 @@ class PlayerNode(Node):
     def __init__(self) -> None:
         super().__init__("player", automatically_declare_parameters_from_overrides=True)
         self._flight = open_flight(declare(self, PlayerSettings).flight)
-        self._frames = playlist.playlist(self._flight)
+        self._frames = playlist.with_imu(self._flight, playlist.playlist(self._flight))
         self._image = self.create_publisher(Image, "camera/image_raw", 1)
         self._info = self.create_publisher(CameraInfo, "camera/camera_info", 1)
         self._imu = self.create_publisher(Imu, "mavros/imu/data", 10)
+        self._raw_imu = self.create_publisher(Imu, inertial.IMU_TOPIC, inertial.IMU_BACKLOG)
+        self._pitot = self.create_publisher(FluidPressure, inertial.PITOT_TOPIC, 10)
         self._altitude = self.create_publisher(Altitude, "mavros/altitude", 10)
         self._state = self.create_publisher(ExtendedState, "mavros/extended_state", 10)
         simulated = self.get_parameter("use_sim_time").value
@@ -69,12 +72,24 @@ class PlayerNode(Node):
         self._wait(float("inf"), lambda: all(publisher.get_subscription_count() for publisher in inputs))
         self._wait(float("inf"), self._localizer.service_is_ready)
         offset_s = SIMULATED_START_S - self._flight.records[0].t_s
-        for index, frame in enumerate(self._frames):
-            if not self._simulated_clock:
-                offset_s = offset_s if index else time.time() - frame.t_s
-                self._wait(frame.t_s + offset_s - time.time())
+        for index, (samples, frame) in enumerate(self._frames):
+            if not (self._simulated_clock or index):
+                offset_s = time.time() - frame.t_s
+            self._publish_imu(samples, offset_s)
+            self._keep_pace(frame.t_s + offset_s)
             self._publish(Header(stamp=conversions.stamp_of(frame.t_s + offset_s), frame_id="camera"), frame)
         log.info("The flight is over.")
+
+    def _keep_pace(self, stamp_s: float) -> None:
+        if not self._simulated_clock:
+            self._wait(stamp_s - time.time())
+
+    def _publish_imu(self, samples: Array, offset_s: float) -> None:
+        for count, sample in enumerate(samples, 1):
+            self._keep_pace(sample[0] + offset_s)
+            self._raw_imu.publish(inertial.imu_message(sample, offset_s))
+            if self._simulated_clock and count % (inertial.IMU_BACKLOG // 2) == 0:  # a long wait between frames
+                self._catch_up()
 
     def _publish(self, header: Header, frame: Frame) -> None:
         if self._simulated_clock:
@@ -88,6 +103,8 @@ class PlayerNode(Node):
             value or 0.0 for value in (frame.height_m, frame.yaw_deg, frame.pitch_deg, frame.roll_deg)
         )
         self._altitude.publish(Altitude(header=header, monotonic=float(height_m)))
+        if frame.airspeed_m_s is not None:
+            self._pitot.publish(inertial.pitot_message(header, frame.airspeed_m_s, height_m))
         self._info.publish(conversions.camera_info(header, self._flight.camera))
         self._imu.publish(Imu(header=header, orientation=conversions.orientation(*attitude)))
         if frame.image is None:

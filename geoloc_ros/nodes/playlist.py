@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from geoloc_ros.arrays import Array
 from geoloc_ros.errors import InputError
 from geoloc_ros.flights.flight import Flight
 from geoloc_ros.navigation.messages import Frame
@@ -33,6 +34,17 @@ def playlist(flight: Flight) -> Iterator[Frame]:
                 "Use geoloc replay for this flight."
             )
     return _frames(flight)
+
+
+def with_imu(flight: Flight, frames: Iterator[Frame]) -> Iterator[tuple[Array, Frame]]:
+    """Each frame, after the IMU's samples since the frame before. Stills get none, as their hovers are made up."""
+    imu = flight.imu[:0] if has_stills(flight) else flight.imu
+    stamps = np.ascontiguousarray(imu[:, 0])
+    done = int(np.searchsorted(stamps, flight.records[0].t_s - _LEAD_IN_S))
+    for frame in frames:
+        due = max(done, int(np.searchsorted(stamps, frame.t_s, "right")))
+        yield imu[done:due], frame
+        done = due
 
 
 def _frames(flight: Flight) -> Iterator[Frame]:

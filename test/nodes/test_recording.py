@@ -1,13 +1,17 @@
+import threading
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from geoloc_ros.errors import InputError
-from geoloc_ros.flights.folder import write_flight
+from geoloc_ros.flights.folder import append_samples, write_flight
 from geoloc_ros.flights.open import open_flight
 from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.navigation.messages import Frame
-from geoloc_ros.nodes.playlist import playlist
+from geoloc_ros.nodes.playlist import playlist, with_imu
 from geoloc_ros.nodes.recording import Recorder
+from geoloc_ros.sensors.samples import IMU_COLUMNS
 
 CAMERA = Camera.from_field_of_view(64, 48, 70)
 
@@ -61,3 +65,52 @@ def test_each_still_is_held_with_fresh_noise_at_its_own_time(tmp_path):
 def test_a_flight_with_no_heading_is_refused(tmp_path):
     with pytest.raises(InputError, match="geoloc replay"):
         played(tmp_path, [frame(0, yaw_deg=None)])
+
+
+def at_rest(t_s):
+    return t_s, 0.001, 0, 0, 0.17, -0.34, -9.8
+
+
+def test_a_recording_holds_every_sample_from_shortly_before_take_off(tmp_path):
+    recorder = Recorder(tmp_path)
+    for tick in range(3301):
+        recorder.hear_imu(at_rest(tick / 100))
+        if tick % 50 == 0:
+            recorder.hear_receiver(tick / 100, (47.0, 8.0), 0.8)
+            recorder.add(CAMERA, frame(tick / 100, landed=tick < 3000, airspeed_m_s=12.5))
+    recorder.close()
+    flight = open_flight(recorder.folder)
+    assert flight.imu == pytest.approx(np.array([at_rest(tick / 100) for tick in range(2000, 3301)]))
+    assert flight.gps[-1, :4].tolist() == [33, 47, 8, 0.8]
+    assert ({record.airspeed_m_s for record in flight.records}, flight.notes) == ({12.5}, [])
+
+
+def test_stamps_that_step_back_are_dropped_and_a_new_clock_begins_a_new_folder(tmp_path):
+    recorder = Recorder(tmp_path)
+    for tick in [*range(5000, 5101), *range(5095, 5201), *range(101)]:
+        recorder.hear_imu(at_rest(tick / 100))
+        if tick % 50 == 0:
+            recorder.add(CAMERA, frame(tick / 100))
+    recorder.close()
+    flights = sorted(map(open_flight, tmp_path.iterdir()), key=lambda flight: flight.records[0].t_s)
+    assert [(len(flight.records), len(flight.imu), flight.notes) for flight in flights] == [(3, 101, []), (5, 201, [])]
+
+
+def test_a_frame_that_breaks_the_writer_is_reported_and_does_not_hang_it(tmp_path):
+    recorder = Recorder(tmp_path)
+    for tick in range(100):
+        recorder.add(CAMERA, replace(frame(tick), image="not an image"))
+    (closing := threading.Thread(target=recorder.close, daemon=True)).start()
+    closing.join(20)
+    assert not closing.is_alive()
+    assert recorder.problem.startswith("Recording failed: ")
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_the_player_gives_each_sample_once_and_before_the_frame_that_follows_it(tmp_path):
+    played(tmp_path, [frame(10), frame(10.1), frame(10.2)])
+    append_samples(tmp_path / "imu.csv", IMU_COLUMNS, np.array([at_rest(0.005 + tick / 100) for tick in range(1100)]))
+    flight = open_flight(tmp_path)
+    ticks = list(with_imu(flight, playlist(flight)))
+    assert np.vstack([samples for samples, _ in ticks])[:, 0] == pytest.approx(np.arange(9.505, 10.2, 0.01))
+    assert all(0 <= each.t_s - t_s < 0.1 for samples, each in ticks for t_s in samples[:, 0])
