@@ -79,9 +79,9 @@ def _paint(
     for j, i in np.ndindex(spans_m.shape):
         if spans_m[j, i] <= 0:
             continue
-        octave = math.log2(spans_m[j, i] / _TEXEL_M) + 0.5
+        octave = np.log2(spans_m[j, i] / _TEXEL_M) + 0.5
         ripples = waves[min(max(int(octave), 0), _LEVELS - 1)]
-        swell = waves[min(max(int(octave - math.log2(_SWELL_SCALE)), 0), _LEVELS - 1)]
+        swell = waves[min(max(int(octave - np.log2(_SWELL_SCALE)), 0), _LEVELS - 1)]
         for row in range(j * MESH_PX, min((j + 1) * MESH_PX, image.shape[0])):
             above, below = np.uint64(row >> halved), np.uint64((row + halved) >> halved)
             for column in range(i * MESH_PX, min((i + 1) * MESH_PX, image.shape[1])):
