@@ -53,8 +53,9 @@ class Bridge:
         self._running_s = self._valid_s = 0.0
         self.output: Solution | None = None  # the last tick's
 
-    def hear_localizer(self, lost: bool) -> None:
+    def hear_localizer(self, t_s: float, lost: bool) -> None:
         self._watch.mark("localizer")
+        self._sender.hear_estimate(t_s)
         if lost:
             self._sender.lose()
 

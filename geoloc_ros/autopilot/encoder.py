@@ -64,12 +64,18 @@ def _microseconds(t_s: float) -> int:
     return max(round(t_s * 1e6), 0)
 
 
+def _simulated(t_s: float) -> bool:
+    """Whether it is on a clock that counts from a simulation's start, and not from 1970."""
+    return t_s < _GPS_EPOCH_S + _WEEK_MS / 1000
+
+
 def _centi(value: float, limit: int) -> int:
     return max(-limit, min(round(value * 100), limit))
 
 
 def _hil_gps(output: Solution | NoFix) -> Any:
-    time_usec = _microseconds(output.t_s)
+    # PX4 1.18 echoes this stamp, and MAVROS up to 2.12 aborts on adding its clock's offset to a Unix time.
+    time_usec = _microseconds(output.t_s) if _simulated(output.t_s) else 0
     if isinstance(output, NoFix):
         unknown = dict.fromkeys(("eph", "epv", "vel", "cog"), _UNKNOWN)
         nothing = dict.fromkeys(("lat", "lon", "alt", "vn", "ve", "vd", "satellites_visible"), 0)
@@ -93,7 +99,7 @@ def _hil_gps(output: Solution | NoFix) -> Any:
 
 
 def _gps_input(output: Solution | NoFix) -> Any:
-    unix_s = output.t_s + (_SIMULATED_EPOCH_S if output.t_s < _GPS_EPOCH_S + _WEEK_MS / 1000 else 0)
+    unix_s = output.t_s + (_SIMULATED_EPOCH_S if _simulated(output.t_s) else 0)
     week, week_ms = divmod(round((unix_s - _GPS_EPOCH_S) * 1000), _WEEK_MS)
     # No field is flagged "ignore": ArduPilot has fused an ignored velocity as zero.
     always = {"time_usec": _microseconds(output.t_s), "time_week": week, "time_week_ms": week_ms}

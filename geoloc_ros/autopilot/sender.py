@@ -14,6 +14,7 @@ _ACCELERATION_M_S2 = 4.0
 _CARRY_S = 0.6
 # One "no fix" stops PX4's fusion for a second or more, so a shorter gap is better left empty.
 _SILENCE_S = 0.9
+_SAME_S = 0.001
 _EARLY_S = 0.3  # a stamp this far ahead of our clock is still explained by messages overtaking each other
 # Slow enough for a filter that also fuses our velocity to follow inside its gate (test_sender.py).
 SLEW_M_S = 1.5
@@ -77,6 +78,7 @@ class Sender:
         self._delay_s = delay_s
         self._now_s = -math.inf
         self._recent: deque[Solution] = deque(maxlen=64)  # the longest delay, at 200 frames a second
+        self._estimates_s: deque[float] = deque(maxlen=64)  # the stamps of all estimates, fit to send or not
         self._sent: Solution | None = None
         self._spoke = self._lost = False
 
@@ -88,6 +90,10 @@ class Sender:
             self._recent.append(solution)
         return timely
 
+    def hear_estimate(self, t_s: float) -> None:
+        """The localizer has an estimate of this instant. Unless it comes as a solution too, none stands in for it."""
+        self._estimates_s.append(t_s)
+
     def lose(self) -> None:
         """The localizer says that it has no position, so what it said before is void."""
         self._recent.clear()
@@ -95,7 +101,8 @@ class Sender:
 
     def solution_at(self, t_s: float) -> Solution | None:
         nearest = min(self._recent, key=lambda solution: abs(solution.t_s - t_s), default=None)
-        return nearest.at(t_s) if nearest and abs(nearest.t_s - t_s) <= _CARRY_S else None
+        reach_s = min([_CARRY_S, *(abs(other_s - t_s) + _SAME_S for other_s in self._estimates_s)])
+        return nearest.at(t_s) if nearest and abs(nearest.t_s - t_s) <= reach_s else None
 
     def tick(self, now_s: float, landed: bool) -> Solution | NoFix | None:
         """None is silence: before the first position, and through a brief gap."""
@@ -113,6 +120,7 @@ class Sender:
     def _follow(self, now_s: float) -> None:
         if now_s < self._now_s:  # or the old estimates would be current again when the clock reached them
             self.lose()
+            self._estimates_s.clear()
             self._sent = None
         self._now_s = now_s
 

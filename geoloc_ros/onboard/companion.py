@@ -139,7 +139,7 @@ class Companion:
     def _offer(self, estimate: Estimate) -> Finding | None:
         """What the topics geoloc/height, geoloc/fix and geoloc/odom tell the bridge in flight."""
         position = estimate.position
-        self._bridge.hear_localizer(lost=position is None)
+        self._bridge.hear_localizer(estimate.t_s, lost=position is None)
         if position is None:
             return Finding.of(estimate.reason or Refusal.NO_MATCH, Level.ERROR)
         self._bridge.hear_height(position.above_ground_m)

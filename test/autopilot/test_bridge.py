@@ -22,7 +22,7 @@ class Bench:
             self.bridge.hear_state(True)
             self.bridge.hear_timesync(timesync_ms)
             self.bridge.hear_estimator(fused, False, False)
-            self.bridge.hear_localizer(lost=False)
+            self.bridge.hear_localizer(self.t, lost=False)
             self.bridge.hear_solution(
                 self.solution(self.t, **{"north_m": self.t - 1000, "velocity_ned": (1, 0, 0)} | estimate)
             )
@@ -71,7 +71,7 @@ def test_the_fix_stops_above_the_ceiling_after_a_warning_and_returns_below_it(ro
         (170, set(), 3),
     ]:
         bench.bridge.hear_height(height_m)
-        assert bench.run(0.5) == named
+        assert bench.run(0.7) == named  # the delay, and five frames
         assert [message.fix_type for message in bench.frames[-5:]] == [fix_type] * 5
 
 
@@ -97,6 +97,13 @@ def test_a_velocity_too_uncertain_for_hil_gps_is_not_sent(solution):
     bench = Bench(solution)
     assert "velocity_uncertain" in bench.run(2, sigma_velocity=3)
     assert bench.frames == []
+
+
+def test_an_older_velocity_does_not_stand_in_for_one_that_has_become_uncertain(solution):
+    bench = Bench(solution)
+    bench.run(2)
+    bench.run(0.8, sigma_velocity=3)
+    assert bench.frames[-1].time_usec / 1e6 == pytest.approx(1002)
 
 
 def test_our_own_echo_is_never_taken_for_a_receiver(solution):

@@ -31,6 +31,11 @@ def test_fractions_of_a_metre_reach_the_wire(solution):
     assert (ardupilot.vn, ardupilot.horiz_accuracy) == pytest.approx((0.37, 1.25))
 
 
+def test_hil_gps_carries_no_unix_time_for_px4_to_echo_and_mavros_to_abort_on(solution):
+    for output in (solution(1.8e9), NoFix(1.8e9)):
+        assert sent(Route.HIL_GPS, output).time_usec == 0
+
+
 @pytest.mark.parametrize("route", Route)
 def test_south_and_west_are_negative_ten_millionths_of_a_degree(route, solution):
     message = sent(route, solution(5, lat=-33.4489123, lon=-70.6692655), system_id=7)

@@ -60,7 +60,7 @@ def test_rows_are_sent_exactly_when_a_valid_frame_describes_their_instant(fly):
     # The row at 1.9 s is withdrawn at 2.0 s, before its turn comes at 2.1 s.
     assert flown.reasons == ["off_map"] * 10 + [None] * 9 + ["off_map"] * 11 + [None] * 20
     sent_s = {index / 10 for index, reason in enumerate(flown.reasons) if not reason}
-    assert sent_s == flown.valid_s - {0.9, 2.9, 5.0}  # the bridge also carries a position one tick back and on
+    assert sent_s == flown.valid_s - {5.0}  # the last position is carried on
 
 
 @pytest.mark.parametrize(
