@@ -55,7 +55,17 @@ setup(
         "typer>=0.15",
     ],
     extras_require={
-        "dev": ["hypothesis", "mypy", "playwright", "pytest", "pytest-xdist", "ruff", "types-PyYAML", "types-requests"],
+        "dev": [
+            "hypothesis",
+            "matplotlib",
+            "mypy",
+            "playwright",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "types-PyYAML",
+            "types-requests",
+        ],
         "benchmark": ["kornia"],
     },
     entry_points={

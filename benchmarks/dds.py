@@ -53,12 +53,12 @@ class Aircraft:
         from geoloc_ros.nodes import conversions
         from geoloc_ros.sim.demo import tour
         from geoloc_ros.sim.flight import Rig, Simulation
-        from geoloc_ros.sim.motion import Trajectory
+        from geoloc_ros.sim.multicopter import Multicopter
         from geoloc_ros.sim.world import world_ground
 
         camera = Camera.from_field_of_view(1280, 720, 70)
         flight = Simulation(
-            world_ground("winter"), Trajectory(tour()), Rig(camera), rate_hz=RATE_HZ, duration_s=seconds
+            world_ground("winter"), Multicopter(tour()), Rig(camera), rate_hz=RATE_HZ, duration_s=seconds
         )
         self.ticks = [
             (

@@ -21,7 +21,7 @@ FRIENDLY = ("joplin", "season-pairs", "prairie")
 
 
 def _first_s(rows: np.ndarray) -> float:
-    return rows["t_s"][rows["placed"]].min(initial=math.inf)
+    return rows["t_s"][rows["sent"]].min(initial=math.inf)
 
 
 def _seconds(waits) -> str:
@@ -30,34 +30,39 @@ def _seconds(waits) -> str:
 
 
 def _line(scenario: scenarios.Scenario, rows: np.ndarray) -> list:
-    placed, after = rows[rows["placed"]], rows[rows["t_s"] >= _first_s(rows)]
+    placed, after = rows[rows["sent"]], rows[rows["t_s"] >= _first_s(rows)]
     line = [scenario.seed, scenario.kind, scenario.ground, scenario.map, f"{_first_s(rows):.1f}"]
     if not len(placed):
         return line
-    figures = (after["placed"].mean(), after["fix"].mean(), np.median(placed["error_m"]), placed["error_m"].max())
+    figures = (after["sent"].mean(), after["fix"].mean(), np.median(placed["error_m"]), placed["error_m"].max())
     slips = placed["slip_m_s"][np.isfinite(placed["slip_m_s"])]
     slip = math.sqrt(np.mean(slips**2)) if len(slips) else math.nan
     figures += (np.median(placed["sigma_m"]), slip, placed["in_ellipse"].mean())
-    return [*line, *(f"{figure:.2f}" for figure in figures), placed["false"].sum()]
+    return [*line, *(f"{figure:.2f}" for figure in figures), rows["false"].sum()]
 
 
 def _friendly(kind: str, flights: list[np.ndarray]) -> list[tuple]:
     firsts = np.array([_first_s(rows) for rows in flights])
     after = np.concatenate([rows[rows["t_s"] >= first] for rows, first in zip(flights, firsts, strict=True)])
-    placed = after[after["placed"]]
+    placed = after[after["sent"]]
+    if not len(placed):
+        error = np.median(np.concatenate([rows["error_m"][rows["placed"]] for rows in flights]))
+        return [
+            (
+                f"`{kind}`: frames sent",
+                "99%",
+                f"none; the positions held back are a median of {error:.1f} m off",
+                met(False),
+            )
+        ]
     error, sigma = np.median(placed["error_m"]), np.median(placed["sigma_m"])
     slip = math.sqrt(np.nanmean(placed["slip_m_s"] ** 2))
-    covers = np.array([rows["in_ellipse"][rows["placed"]].mean() for rows in flights if rows["placed"].any()])
+    covers = np.array([rows["in_ellipse"][rows["sent"]].mean() for rows in flights if rows["sent"].any()])
     cover = f"{(covers >= 0.9).sum()} of {len(covers)} flights; worst {covers.min():.0%}"
     limit = 10 if kind == "prairie" else 2
     rows = [
-        ("first fix", "within 2 s", _seconds(firsts), met(firsts.max() <= 2)),
-        (
-            "frames with a position after it",
-            "99%",
-            f"{after['placed'].mean():.1%}",
-            met(after["placed"].mean() >= 0.99),
-        ),
+        ("first sent fix", "within 2 s", _seconds(firsts), met(firsts.max() <= 2)),
+        ("frames sent after it", "99%", f"{after['sent'].mean():.1%}", met(after["sent"].mean() >= 0.99)),
         ("median error", f"{limit} m", f"{error:.2f} m", met(error <= limit)),
         ("95% ellipse holds the truth", "90% on each flight", cover, met(covers.min() >= 0.9)),
     ]
@@ -73,9 +78,9 @@ def _gap(flights: list[np.ndarray]) -> list[tuple]:
     for rows in flights:
         blind = rows[np.abs(rows["east_m"]) < 150]
         drift_m = math.dist(*(tuple(blind[["off_north", "off_east"]][end]) for end in (0, -1)))
-        drifts.append(drift_m / 300 if blind["placed"].all() else math.inf)
+        drifts.append(drift_m / 300 if blind["sent"].all() else math.inf)
         over = rows[rows["east_m"] > places.GAP_M / 2]
-        waits.append(over["t_s"][over["fix"]].min(initial=math.inf) - over["t_s"][0])
+        waits.append(over["t_s"][over["fix"] & over["sent"]].min(initial=math.inf) - over["t_s"][0])
     return [
         ("30 s over unmapped ground: drift", "2%", f"{max(drifts):.1%} at worst", met(max(drifts) < 0.02)),
         ("a fix again, once over mapped ground", "2 s", _seconds(waits), met(max(waits) <= 2)),
@@ -95,7 +100,7 @@ def simulated(share: float, only: list[str], seed: int) -> list[tuple]:
         "Flown",
         "Map",
         "First s",
-        "Placed",
+        "Sent",
         "Fix",
         "Median m",
         "Worst m",

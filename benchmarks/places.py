@@ -18,6 +18,7 @@ from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.geometry.geodesy import LatLon, LocalFrame
 from geoloc_ros.geometry.grid import Grid
 from geoloc_ros.geometry.rectify import footprint
+from geoloc_ros.jobs import write_whole
 from geoloc_ros.maps.build import build_map
 from geoloc_ros.maps.imagery import Imagery, open_imagery
 from geoloc_ros.maps.map import Map
@@ -80,9 +81,11 @@ def _altered(name: str, how: str) -> Path:
 
 def _write(path: Path, rgb: np.ndarray, mask: np.ndarray, frame: LocalFrame, grid: Grid) -> None:
     place = rasterio.Affine(grid.gsd_m, 0, grid.east_m, 0, -grid.gsd_m, grid.north_m)
-    with rasterio.open(path, "w", "GTiff", grid.columns, grid.rows, 3, frame.crs, place, "uint8") as file:
-        file.write(np.moveaxis(rgb, -1, 0))
-        file.write_mask(mask)
+    with rasterio.MemoryFile() as memory:
+        with memory.open("GTiff", grid.columns, grid.rows, 3, frame.crs, place, "uint8") as file:
+            file.write(np.moveaxis(rgb, -1, 0))
+            file.write_mask(mask)
+        write_whole(path, memory.read())  # as several processes may ask for it at once
 
 
 def area(name: str) -> Map:

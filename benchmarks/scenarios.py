@@ -1,5 +1,6 @@
 """Simulated flights whose frames come from one date and whose map from another, and what is done to spoil them."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,11 +11,11 @@ import numpy as np
 from benchmarks import places
 from geoloc_ros.flights.score import miss
 from geoloc_ros.geometry.geodesy import moved, offset_m
-from geoloc_ros.navigation.localizer import Localizer
 from geoloc_ros.navigation.messages import Frame, Status
+from geoloc_ros.onboard.companion import Companion, Setup
 from geoloc_ros.sim.flight import CAMERA, Simulation, Truth
-from geoloc_ros.sim.motion import Trajectory
-from geoloc_ros.sim.sensors import Errors
+from geoloc_ros.sim.multicopter import Multicopter
+from geoloc_ros.sim.options import Errors
 
 JOPLIN = (("joplin-after", "joplin-before"), ("joplin-before", "joplin-after"))
 PRAIRIE = (("2009-08", "2019-09"), ("2012-07", "2020-08"), ("2017-08", "2014-07"), ("2018-07", "2016-08"))
@@ -67,13 +68,13 @@ def frames(scenario: Scenario) -> Iterator[tuple[Frame, Truth]]:
 
     def fly(waypoints: np.ndarray, duration_s: float) -> Simulation:
         return Simulation(
-            ground, Trajectory(waypoints, speed, seed=seed), errors=errors, duration_s=duration_s, seed=seed
+            ground, Multicopter(waypoints, speed, seed=seed), errors=errors, duration_s=duration_s, seed=seed
         )
 
     if scenario.kind == "500 m jump":
         # The same legs, 500 m toward the far side, so that nothing but the images shows the jump.
         halfway = scenario.duration_s / 2
-        here = Trajectory(route, speed, seed=seed).at(halfway).position_ned[:2]
+        here = Multicopter(route, speed, seed=seed).position(halfway)[:2]
         jump = np.append(-here / np.linalg.norm(here) * 500, 0)
         yield from fly(route, halfway)
         yield from (pair for pair in fly(route + jump, scenario.duration_s) if pair[0].t_s >= halfway)
@@ -90,26 +91,36 @@ def frames(scenario: Scenario) -> Iterator[tuple[Frame, Truth]]:
 
 ROW = np.dtype(
     [(name, float) for name in ("t_s", "north_m", "east_m", "off_north", "off_east", "error_m", "sigma_m", "slip_m_s")]
-    + [(name, bool) for name in ("placed", "fix", "matched", "false", "in_ellipse")]
+    + [(name, bool) for name in ("placed", "sent", "fix", "matched", "false", "in_ellipse")]
 )
 
 
 def run(scenario: Scenario) -> np.ndarray:
     """One ROW for each frame, with the true place on the map's plane."""
     area = places.area(scenario.map)
-    localizer, rows = Localizer(area, CAMERA), []
-    for frame, truth in frames(scenario):
-        if scenario.kind == "wrong start" and not rows:
-            localizer.start_at(*moved(truth.lat, truth.lon, 30.0 * 3 ** (scenario.seed % 4), 0))
-        estimate = localizer.step(frame)
+    flight, twin = itertools.tee(frames(scenario))
+    setup, rows = Setup(), []
+    if scenario.kind == "wrong start":
+        _, first = next(frames(scenario))
+        setup = Setup(start=moved(first.lat, first.lon, 30.0 * 3 ** (scenario.seed % 4), 0))
+    outcomes = Companion(area, CAMERA, setup).fly(frame for frame, _ in flight)
+    for outcome, (frame, truth) in zip(outcomes, twin, strict=True):
+        estimate = outcome.estimate
         where = (frame.t_s, *area.frame.to_local(truth.lat, truth.lon))
         if (position := estimate.position) is None:
-            rows.append((*where, *[math.nan] * 5, *[False] * 5))
+            rows.append((*where, *[math.nan] * 5, *[False] * 6))
             continue
         missed = miss(position, (truth.lat, truth.lon))
         false = missed.false or scenario.kind == "wrong map"
         slip = math.dist(position.velocity_ned, truth.velocity_ned) if position.velocity_ned else math.nan
         off = offset_m(truth.lat, truth.lon, position.lat, position.lon)
-        flags = (True, estimate.status is Status.FIX, estimate.reason is None, false, missed.in_ellipse)
+        flags = (
+            True,
+            not outcome.withheld,
+            estimate.status is Status.FIX,
+            estimate.reason is None,
+            false,
+            missed.in_ellipse,
+        )
         rows.append((*where, *off, missed.error_m, position.sigma_m, slip, *flags))
     return np.array(rows, ROW)

@@ -9,14 +9,14 @@ from geoloc_ros.geometry.grid import Grid
 from geoloc_ros.geometry.terrain import Terrain
 from geoloc_ros.sim.demo import tour
 from geoloc_ros.sim.flight import Rig, Simulation
-from geoloc_ros.sim.motion import Trajectory
+from geoloc_ros.sim.multicopter import Multicopter
 from geoloc_ros.sim.options import Errors
 from geoloc_ros.sim.world import world_ground
 
 
 def main() -> None:
     cv2.setNumThreads(1)
-    flat, hilly, route = world_ground("winter"), world_ground("winter"), Trajectory(tour())
+    flat, hilly, route = world_ground("winter"), world_ground("winter"), Multicopter(tour())
     rows, columns = np.mgrid[:100, :100]
     hilly.terrain = Terrain(Grid.around(0, 0, 10, 100, 100), 10 * np.sin(rows / 9) * np.cos(columns / 7))
     flights = {

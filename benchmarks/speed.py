@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks import places, scenarios
 from benchmarks.table import hardware, met, one_thread, show
 from geoloc_ros.navigation.acquisition import Acquisition
-from geoloc_ros.navigation.localizer import Localizer
+from geoloc_ros.onboard.companion import Companion
 from geoloc_ros.sim.flight import CAMERA
 
 _MODULE = [sys.executable, "-m"]
@@ -35,22 +35,31 @@ def _timed(work, *arguments):
     return work(*arguments), (time.thread_time() - began) * 1000
 
 
+def _metered(flight, companion, opinions, costs):
+    """The frames. For each, `costs` gains its milliseconds up to the MAVLink bytes, its match and its searches."""
+    for frame in flight:
+        began = time.thread_time()
+        yield frame
+        costs.append(
+            ((time.thread_time() - began) * 1000, companion.navigator.localizer.match is not None, len(opinions))
+        )
+        opinions.clear()
+
+
 def tracked() -> list[tuple]:
     """The mean frame of four 40 s flights at 10 Hz, so that each bears its share of matches and retrievals.
 
-    A frame is tracked once the position is fit to fly on. Until then the map is being searched.
+    A frame is tracked once its position is sent. Until then the map is being searched.
     """
     frames, theirs, sift = [], [], cv2.SIFT_create()
     for seed, (flown, mapped) in enumerate(scenarios.JOPLIN * 2):
         flight = [frame for frame, _ in scenarios.frames(scenarios.Scenario("joplin", flown, mapped, seed, 40))]
         area, opinions = places.area(mapped), []
-        localizer, search = Localizer(area, CAMERA, live=True), Acquisition.search
+        companion, search = Companion(area, CAMERA), Acquisition.search
         with mock.patch.object(Acquisition, "search", lambda *a, o=opinions, s=search: o.append(1) or s(*a)):
-            for frame in flight:
-                estimate, ms = _timed(localizer.step, frame)
-                fit = bool(estimate.position and estimate.position.velocity_ned)
-                frames.append((fit, ms, localizer.match is not None, len(opinions)))
-                opinions.clear()
+            costs = []
+            sent = [not outcome.withheld for outcome in companion.fly(_metered(flight, companion, opinions, costs))]
+        frames += [(fit, *cost) for fit, cost in zip(sent, costs, strict=True)]
         theirs += [
             _timed(sift.detectAndCompute, cv2.cvtColor(f.image, cv2.COLOR_RGB2GRAY), None)[1] for f in flight[::20]
         ]

@@ -5,9 +5,11 @@ import time
 import uuid
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 from geoloc_ros.errors import InputError
 
+_Job = TypeVar("_Job")
 _POLL_S = 0.2
 _STALL_S = 900.0  # a job takes seconds; this allows for a machine that starts late or must first export a model
 
@@ -15,6 +17,11 @@ _STALL_S = 900.0  # a job takes seconds; this allows for a machine that starts l
 def rank() -> int:
     """This process's number under torchrun, else 0."""
     return int(os.environ.get("RANK", 0))
+
+
+def share(jobs: list[_Job]) -> list[_Job]:
+    """This process's part of them. Every process must be given the same jobs."""
+    return jobs[rank() :: int(os.environ.get("WORLD_SIZE", 1))]
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -31,12 +38,12 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 def make_files(jobs: Mapping[Path, Callable[[], bytes]], progress: Callable[[int, int], None]) -> None:
-    """Write this process's share of the files that are missing. Every process must be given the same jobs."""
-    share = list(jobs.items())[rank() :: int(os.environ.get("WORLD_SIZE", 1))]
-    for done, (path, make) in enumerate(share, 1):
+    """Write this process's share of the files that are missing."""
+    ours = share(list(jobs.items()))
+    for done, (path, make) in enumerate(ours, 1):
         if not path.exists():
             write_whole(path, make())
-        progress(done, len(share))
+        progress(done, len(ours))
 
 
 def wait_for(paths: list[Path], unless: Callable[[], bool] = lambda: False) -> None:

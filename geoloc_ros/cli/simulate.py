@@ -7,7 +7,8 @@ import typer
 
 from geoloc_ros.cli.options import parse_place, with_models
 from geoloc_ros.cli.progress import stages
-from geoloc_ros.sim.options import Errors, Mission, Payload
+from geoloc_ros.sim.options import Errors, Faults, Mission, Payload
+from geoloc_ros.sim.scenery import Scenery, Visibility
 
 app = typer.Typer()
 
@@ -26,14 +27,23 @@ def simulate(
     mission: Mission,
     payload: Payload,
     errors: Errors,
+    faults: Faults,
+    scenery: Scenery,
+    visibility: Visibility,
+    map_imagery: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Imagery of the map's date, to put the scenery into. Default: IMAGERY."),
+    ] = None,
     dem: _Dem = None,
     crs: _Crs = None,
 ) -> None:
     """Render a flight over imagery, with sensor errors and its truth, for replay."""
-    from geoloc_ros.sim.rehearsal import open_ground, rehearse
+    from geoloc_ros.sim.rehearsal import Rehearsal, open_ground, rehearse
 
+    rehearsal = Rehearsal(mission, payload, errors, faults, scenery, visibility)
     with stages() as progress:
-        summary = rehearse(out, open_ground(imagery, dem, crs), mission, payload, errors, progress)
+        mapped = open_ground([map_imagery], crs=crs) if map_imagery else None
+        summary = rehearse(out, open_ground(imagery, dem, crs), rehearsal, progress, mapped, crs)
     typer.echo(f"{summary}\nFlight: {out}")
 
 

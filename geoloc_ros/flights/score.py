@@ -28,8 +28,9 @@ class Miss:
     in_ellipse: bool  # the 95% one
 
 
-def is_false(error_m: float | Array, sigma_m: float | Array) -> Array:
-    return np.asarray(error_m > np.maximum(FALSE_SIGMAS * sigma_m, FALSE_M))
+def bound_m(sigma_m: float | Array) -> Array:
+    """The error past which a position is a false fix."""
+    return np.asarray(np.maximum(FALSE_SIGMAS * sigma_m, FALSE_M))
 
 
 def gaps_s(sent_s: Array, end_s: float) -> Array:
@@ -41,7 +42,7 @@ def miss(position: Position, truth: LatLon) -> Miss:
     offset = np.array(offset_m(position.lat, position.lon, *truth))
     error_m = math.hypot(*offset)
     inside = offset @ np.linalg.solve(position.covariance_ne, offset) <= ELLIPSE_95
-    return Miss(error_m, bool(is_false(error_m, position.sigma_m)), bool(inside))
+    return Miss(error_m, bool(error_m > bound_m(position.sigma_m)), bool(inside))
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from geoloc_ros.arrays import Array
 from geoloc_ros.errors import InputError
 from geoloc_ros.maps.build import Progress, build_map
 from geoloc_ros.resources import default_map
-from geoloc_ros.sim.flight import Simulation, counted
+from geoloc_ros.sim.flight import Simulation
 from geoloc_ros.sim.folders import claim, save_flight
-from geoloc_ros.sim.motion import Trajectory
+from geoloc_ros.sim.multicopter import Multicopter
 from geoloc_ros.sim.world import world_ground, write_geotiff
 
 HEIGHT_M = 100
@@ -43,6 +43,6 @@ def write_demo(
 ) -> tuple[Path, Path]:
     """Make `folder/map` and `folder/flight`, and return both."""
     area = write_map(folder, progress)
-    simulation = Simulation(world_ground("winter"), Trajectory(tour()), duration_s=duration_s)
-    save_flight(folder / "flight", simulation.camera, counted(simulation, "Flight", len(simulation), progress))
+    simulation = Simulation(world_ground("winter"), Multicopter(tour()), duration_s=duration_s)
+    save_flight(folder / "flight", simulation, progress)
     return area, folder / "flight"

@@ -1,41 +1,35 @@
-"""A simulated flight: frames as the Localizer takes them, and the truth beside them."""
+"""A simulated flight: the samples that the aircraft would record, and the truth beside them."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from geoloc_ros.arrays import Array
 from geoloc_ros.errors import InputError
-from geoloc_ros.geometry.attitude import angles, rotation
-from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.navigation.messages import Frame
 from geoloc_ros.sim.ground import Ground
-from geoloc_ros.sim.motion import State, Trajectory
-from geoloc_ros.sim.optics import Optics, Pose
-from geoloc_ros.sim.options import Errors
+from geoloc_ros.sim.imu import imu_samples
+from geoloc_ros.sim.motion import Motion
+from geoloc_ros.sim.optics import Chip, Optics, Pose
+from geoloc_ros.sim.options import IMU_HZ, Errors, Faults
+from geoloc_ros.sim.receiver import gps_samples
 from geoloc_ros.sim.render import Renderer
-from geoloc_ros.sim.sensors import Instruments
+from geoloc_ros.sim.rig import CAMERA as CAMERA
+from geoloc_ros.sim.rig import Rig as Rig
+from geoloc_ros.sim.scenery import Visibility
+from geoloc_ros.sim.sensors import Instruments, angles_deg
 
-CAMERA = Camera.from_field_of_view(640, 480, 70)
 LEGS_M = 0.25  # the lens's height over the ground when the aircraft stands on it
 _DROPOUT_S = 1.0
-_USUAL = Errors()
+_DECIMALS = 4  # as a flight folder has them, so that its replay is this very flight
+_CHECK_EVERY_S = 0.25
+_USUAL, _SOUND, _CLEAR = Errors(), Faults(), Visibility()
 _Item = TypeVar("_Item")
-
-
-@dataclass(frozen=True)
-class Rig:
-    """A camera and its mount, as in `Settings`. A gimbal holds the mount's angles from level, and follows the nose.
-
-    Frames carry the airframe's angles with a fixed mount, and the camera's own with a gimbal.
-    """
-
-    camera: Camera = CAMERA
-    mount_deg: tuple[float, float, float] = (0.0, 0.0, 0.0)
-    gimbal: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,60 +55,93 @@ class Simulation:
     def __init__(
         self,
         ground: Ground,
-        trajectory: Trajectory,
+        motion: Motion,
         rig: Rig = Rig(),
         errors: Errors = _USUAL,
         rate_hz: float = 10.0,
         duration_s: float = math.inf,
         seed: int = 0,
+        faults: Faults = _SOUND,
+        visibility: Visibility = _CLEAR,
     ) -> None:
-        self.camera = rig.camera
-        self._ground, self._trajectory, self._rig, self._errors, self._seed = ground, trajectory, rig, errors, seed
-        self._renderer = Renderer(ground, rig.camera)
-        duration_s = min(duration_s, trajectory.duration_s)
-        self.times_s = _survivors(np.arange(math.ceil(duration_s * rate_hz - 1e-6)) / rate_hz, errors.dropouts, seed)
-        places = np.array([trajectory.at(t_s).position_ned for t_s in np.arange(0, duration_s, 1.0)])
-        elevations = ground.terrain.elevation(places[:, :2])
-        self.takeoff_elevation_m = float(elevations[0]) + (LEGS_M if trajectory.takeoff else 0)
-        self._ceiling_m = float(-places[:, 2].min())
-        clearances = self.takeoff_elevation_m - places[:, 2] - elevations
-        if clearances.min() <= 0:
-            raise InputError(
-                f"The route meets the ground after {np.argmax(clearances <= 0)} s. "
-                f"Fly at least {math.ceil(1 - clearances.min())} m higher."
-            )
-        mount = rotation(*rig.mount_deg)
-        self._held = mount if rig.gimbal else np.eye(3)
-        self._carrier_from_camera = self._held.T @ rotation(*np.add(rig.mount_deg, errors.mount_error_deg))
+        self.camera, self.motion, self.duration_s = rig.camera, motion, min(duration_s, motion.duration_s)
+        self._ground, self._rig, self._errors, self._faults = ground, rig, errors, faults
+        self._visibility, self._seed = visibility, seed
+        times_s = (np.arange(math.ceil(self.duration_s * rate_hz - 1e-6)) / rate_hz).round(6)
+        self.times_s = _survivors(times_s[self.powered(times_s)], errors.dropouts, seed)
+        takeoff = motion.position(motion.carried_s[1] if motion.carried_s else 0.0)
+        self.takeoff_elevation_m = float(ground.terrain.elevation(takeoff[:2])) + (LEGS_M if motion.takeoff else 0)
+        self._ceiling_m = self._checked_ceiling_m()
+        self._carrier_from_camera = rig.carrier_from_camera(errors.mount_error_deg)
 
     def __len__(self) -> int:
         return len(self.times_s)
 
     def __iter__(self) -> Iterator[tuple[Frame, Truth]]:
-        instruments = Instruments(self._errors, self._seed)
-        optics = Optics(self._renderer, self._errors, self.takeoff_elevation_m, self._ceiling_m, self._seed)
-        for t_s in map(float, self.times_s):
-            state = self._trajectory.at(t_s)
-            truth = self._truth(t_s, state)
-            attitude = instruments.attitude(t_s, rotation(truth.yaw_deg, truth.pitch_deg, truth.roll_deg))
-            image = optics.expose(t_s - self._errors.delay_s, self._pose)
-            yield Frame(t_s, image, instruments.height(t_s, truth.height_m), *attitude, landed=state.landed), truth
+        errors, faults, instruments = self._errors, self._faults, Instruments(self._errors, self._seed)
+        renderer = Renderer(self._ground, self.camera)
+        optics = Optics(renderer, errors, self.takeoff_elevation_m, self._ceiling_m, self._seed, self._visibility)
+        link = Chip(self.camera, errors.model_copy(update={"exposure_stops": 0}), self._seed + 1)
+        jitter_s = np.random.default_rng([self._seed, 8]).exponential(errors.jitter_s, len(self))
+        held = None
+        for t_s, late_s in zip(self.times_s.tolist(), (errors.delay_s + jitter_s).tolist(), strict=True):
+            zoom = round(self._rig.zoom_at(t_s), _DECIMALS)
+            if held is not None and faults.frozen_camera and faults.lasting(t_s):
+                image = link(t_s, held)
+            else:
+                image = held = optics.expose(t_s - late_s, self._pose, zoom * (1 + errors.focal_share))
+            truth, ned_from_carrier = self._truth(t_s)
+            airspeed = self.motion.airspeed(t_s)
+            airspeed = None if airspeed is None else round(instruments.airspeed(airspeed), _DECIMALS)
+            readings = instruments.height(t_s, truth.height_m), *instruments.attitude(t_s, ned_from_carrier)
+            height_m, yaw, pitch, roll = (round(reading, _DECIMALS) for reading in readings)
+            yield Frame(t_s, image, height_m, yaw, pitch, roll, self._landed(t_s), airspeed, zoom), truth
 
-    def _carrier(self, state: State) -> Array:
-        body = rotation(angles(state.ned_from_body)[0], 0, 0) if self._rig.gimbal else state.ned_from_body
-        return np.asarray(body @ self._held)
+    def imu(self, rate_hz: float = IMU_HZ) -> Iterator[Array]:
+        """Blocks of rows as `IMU_COLUMNS`."""
+        attitude = partial(self._rig.carrier, self.motion)
+        for rows in imu_samples(self.motion, attitude, self._errors, rate_hz, self.duration_s, self._seed):
+            yield rows[self.powered(rows[:, 0])]
+
+    def gps(self) -> Array:
+        """Rows as `GPS_COLUMNS`."""
+        rows = gps_samples(self.motion, self._ground.frame, self._faults, self.duration_s, self._seed)
+        return np.asarray(rows[self.powered(rows[:, 0])])
+
+    def powered(self, t_s: Array) -> Array:
+        off_s, on_s = self.motion.carried_s or (0, 0)
+        return np.asarray(~(self._faults.power_off & (off_s < t_s) & (t_s < on_s)))
+
+    def _checked_ceiling_m(self) -> float:
+        t_s = np.arange(0, self.duration_s, _CHECK_EVERY_S)
+        places = self.motion.position(t_s)
+        clearances = self.takeoff_elevation_m - places[:, 2] - self._ground.top_m(places[:, :2])
+        if clearances.min() <= 0:
+            raise InputError(
+                f"The route meets the ground after {t_s[np.argmax(clearances <= 0)]:.0f} s. "
+                f"Fly at least {math.ceil(1 - clearances.min())} m higher, or take off and land on level ground."
+            )
+        return float(-places[:, 2].min())
+
+    def _landed(self, t_s: float) -> bool:
+        lie, faults = self._faults.landed_flag, self._faults
+        stuck = lie == "stuck" and t_s < faults.fault_at_s + faults.fault_for_s
+        return bool(stuck or (lie == "in-air" and faults.lasting(t_s)) or not self.motion.airborne(t_s))
 
     def _pose(self, t_s: float) -> Pose:
-        state = self._trajectory.at(t_s)
-        return state.position_ned - (0, 0, self.takeoff_elevation_m), self._carrier(state) @ self._carrier_from_camera
+        carrier = self._rig.carrier(self.motion, t_s).as_matrix()
+        return self.motion.position(t_s) - (0, 0, self.takeoff_elevation_m), carrier @ self._carrier_from_camera
 
-    def _truth(self, t_s: float, state: State) -> Truth:
-        north, east, down = map(float, state.position_ned)
+    def _truth(self, t_s: float) -> tuple[Truth, Array]:
+        """And the carrier's (3, 3) attitude. Both count from true north."""
+        north, east, down = self.motion.position(t_s).tolist()
         lat, lon = self._ground.frame.to_geodetic(north, east)
-        true_from_plane = rotation(self._ground.frame.convergence_deg(lat, lon), 0, 0)
-        vn, ve, vd = map(float, true_from_plane @ state.velocity_ned)
-        attitude = angles(true_from_plane @ self._carrier(state))
-        return Truth(t_s, lat, lon, north, east, -down, self.takeoff_elevation_m - down, (vn, ve, vd), *attitude)
+        convergence = math.radians(self._ground.frame.convergence_deg(lat, lon))
+        true_from_plane = Rotation.from_rotvec((0, 0, convergence)).as_matrix()
+        vn, ve, vd = (true_from_plane @ self.motion.velocity(t_s)).tolist()
+        attitude = true_from_plane @ self._rig.carrier(self.motion, t_s).as_matrix()
+        altitude_m = self.takeoff_elevation_m - down
+        return Truth(t_s, lat, lon, north, east, -down, altitude_m, (vn, ve, vd), *angles_deg(attitude)), attitude
 
 
 def counted(

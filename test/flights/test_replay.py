@@ -22,7 +22,7 @@ from geoloc_ros.maps.build import build_map
 from geoloc_ros.resources import default_map
 from geoloc_ros.sim.demo import tour
 from geoloc_ros.sim.flight import CAMERA, Simulation
-from geoloc_ros.sim.motion import Trajectory
+from geoloc_ros.sim.multicopter import Multicopter
 from geoloc_ros.sim.world import world_ground
 
 
@@ -47,7 +47,7 @@ def apart_m(one, other):
 
 @pytest.fixture(scope="module")
 def flown():
-    simulation = Simulation(world_ground("winter"), Trajectory(tour()), duration_s=4)
+    simulation = Simulation(world_ground("winter"), Multicopter(tour()), duration_s=4)
     return [(frame, (truth.lat, truth.lon)) for frame, truth in simulation]
 
 

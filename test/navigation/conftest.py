@@ -9,7 +9,7 @@ from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.localizer import Localizer
 from geoloc_ros.sim.demo import tour, write_map
 from geoloc_ros.sim.flight import CAMERA, Simulation
-from geoloc_ros.sim.motion import Trajectory
+from geoloc_ros.sim.multicopter import Multicopter
 from geoloc_ros.sim.world import world_ground
 
 
@@ -25,7 +25,7 @@ def simulate():
     winter = world_ground("winter")
 
     def frames(duration_s, route=None, takeoff=False, ground=winter, **options):
-        trajectory = Trajectory(tour() if route is None else np.array(route, float), takeoff=takeoff)
+        trajectory = Multicopter(tour() if route is None else np.array(route, float), takeoff=takeoff)
         return list(Simulation(ground, trajectory, duration_s=duration_s, **options))
 
     return frames

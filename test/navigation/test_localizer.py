@@ -10,6 +10,7 @@ import rasterio
 
 from geoloc_ros.flights.calibrate import calibrate
 from geoloc_ros.flights.flight import Flight
+from geoloc_ros.flights.folder import write_flight
 from geoloc_ros.flights.open import open_flight
 from geoloc_ros.geometry.geodesy import moved
 from geoloc_ros.maps.build import build_map
@@ -17,7 +18,6 @@ from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.calibration import Calibration
 from geoloc_ros.navigation.settings import Settings
 from geoloc_ros.sim.flight import CAMERA, Rig
-from geoloc_ros.sim.folders import save_flight
 from geoloc_ros.sim.ground import Ground
 from geoloc_ros.sim.options import Errors
 from geoloc_ros.sim.world import FRAME, GSD_M, paint, write_geotiff
@@ -189,7 +189,7 @@ def test_of_two_places_that_look_the_same_neither_is_chosen_until_the_ground_dif
 
 
 def recorded(folder, frames) -> Flight:
-    save_flight(folder, CAMERA, frames)
+    write_flight(folder, CAMERA, [(frame, (truth.lat, truth.lon)) for frame, truth in frames])
     return open_flight(folder)
 
 

@@ -48,7 +48,7 @@ def test_every_command_parses(words):
 
 def test_the_benchmarks_named_exist():
     named = {name for page in PAGES for name in re.findall(r"benchmarks[./](\w+)", page.read_text())}
-    assert {"flights", "stills", "speed"} <= named <= {path.stem for path in ROOT.glob("benchmarks/*.py")}
+    assert {"flights", "stills", "speed"} <= named <= {path.stem for path in ROOT.glob("benchmarks/*")}
 
 
 def test_every_refusal_has_a_row():

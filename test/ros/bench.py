@@ -27,7 +27,7 @@ from transforms3d.euler import euler2quat
 from geoloc_ros.nodes.conversions import camera_info, image_message, seconds, stamp_of
 from geoloc_ros.sim.demo import tour
 from geoloc_ros.sim.flight import Simulation
-from geoloc_ros.sim.motion import Trajectory
+from geoloc_ros.sim.multicopter import Multicopter
 
 PATIENCE_S = 120  # of the wall clock, only so that a dead node fails the test
 PAD_M = 430.0  # the barometer's reading on the ground
@@ -47,7 +47,7 @@ def command(name, **parameters):
 
 def cruise(ground):
     """The built-in tour, three times over."""
-    return Simulation(ground, Trajectory(np.vstack([tour(), tour()[1:], tour()[1:]])))
+    return Simulation(ground, Multicopter(np.vstack([tour(), tour()[1:], tour()[1:]])))
 
 
 class Listener:

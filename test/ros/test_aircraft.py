@@ -26,7 +26,7 @@ from geoloc_ros.flights.open import open_flight
 from geoloc_ros.nodes.conversions import stamp_of
 from geoloc_ros.nodes.settings import LocalizerSettings
 from geoloc_ros.sim.flight import CAMERA, Simulation
-from geoloc_ros.sim.motion import Trajectory
+from geoloc_ros.sim.multicopter import Multicopter
 from geoloc_ros.sim.world import FRAME
 
 
@@ -83,7 +83,7 @@ class Held:
 
 
 def short_hop(ground):
-    return Held(Simulation(ground, Trajectory(np.array([(0, 0, 50), (20, 30, 50)], float), takeoff=True)))
+    return Held(Simulation(ground, Multicopter(np.array([(0, 0, 50), (20, 30, 50)], float), takeoff=True)))
 
 
 def test_px4_from_the_pad_to_touchdown(built_in, winter, tmp_path):

@@ -18,7 +18,7 @@ from geoloc_ros.errors import InputError
 from geoloc_ros.flights.open import open_flight
 from geoloc_ros.resources import data_home
 from geoloc_ros.sim import gazebo
-from geoloc_ros.sim.options import Errors, Mission, Payload
+from geoloc_ros.sim.rehearsal import Rehearsal
 from geoloc_ros.sim.sitl import prepare
 
 UTM, WEST, TOP = "EPSG:32755", 700_000, 6_100_000  # far from the zone's meridian, so grid north is 1.3° off true
@@ -94,6 +94,67 @@ def test_a_plan_that_follows_the_terrain_needs_a_height_and_climbs_with_the_slop
     assert open_flight(tmp_path / "flight").records[2].height_m == pytest.approx(60 + 19, abs=1)
 
 
+def test_a_wing_flies_a_fixed_wing_plan_and_its_files_integrate_to_their_own_truth(imagery, tmp_path):
+    home, launch, far, approach = (
+        [*TO_DEGREES.transform(WEST + east, TOP - south), height]
+        for east, south, height in [(200, 200, 0), (200, -200, 50), (900, -200, 80), (900, 200, 40)]
+    )
+    items = [
+        {"type": "SimpleItem", "command": n, "frame": 3, "params": [0] * 4 + at} for n, at in [(22, launch), (16, far)]
+    ]
+    items += [{"type": "ComplexItem", "complexItemType": "fwLandingPattern"}]
+    items[-1] |= {"landingApproachCoordinate": approach, "landCoordinate": home}
+    plan = {"fileType": "Plan", "mission": {"vehicleType": 1, "plannedHomePosition": home, "items": items}}
+    (tmp_path / "wing.plan").write_text(json.dumps(plan))
+    options = ["--aircraft", "wing", "--plan", tmp_path / "wing.plan", "--takeoff", "--wind", 2, 3, "--imu-error", 0]
+    geoloc("simulate", imagery, "-o", tmp_path / "f", "--rate", 0.5, *options, *EXACT)
+    flight, geod = open_flight(tmp_path / "f"), Geod(ellps="WGS84")
+    assert flight.notes == []
+    assert (flight.records[0].landed, flight.records[-1].landed) == (True, True)
+    assert geod.inv(*home[1::-1], *flight.truth[flight.records[-1].name][::-1])[2] < 60
+    assert 25 < max(abs(record.roll_deg) for record in flight.records) < 37
+    assert flight.records[15].airspeed_m_s == pytest.approx(20, abs=4)
+
+    start, end = flight.records[0], flight.records[30]
+    attitude = Rotation.from_euler("ZYX", (start.yaw_deg, start.pitch_deg, start.roll_deg), degrees=True)
+    place, velocity = np.zeros(3), np.array(flight.true_velocities[start.name])
+    for row in flight.imu[flight.imu[:, 0] < end.t_s]:
+        half = Rotation.from_rotvec(row[1:4] / 400)
+        change = ((attitude * half).apply(row[4:]) + np.array([0, 0, 9.80665])) / 200
+        place, velocity, attitude = place + (velocity + change / 2) / 200, velocity + change, attitude * half * half
+    lon, lat, _ = geod.fwd(
+        *flight.truth[start.name][::-1], np.degrees(np.arctan2(place[1], place[0])), np.hypot(*place[:2])
+    )
+    assert end.t_s == 60
+    assert np.hypot(geod.inv(lon, lat, *flight.truth[end.name][::-1])[2], end.height_m + place[2]) < 0.1
+
+
+def test_scenery_that_belongs_on_the_map_is_written_with_the_flight(imagery, tmp_path):
+    line = ["simulate", imagery, "-o", tmp_path, "--pattern", "line", "--rate", 0.1]
+    assert "map.tif" in geoloc(*line, "--hole-m", 100)
+    with rasterio.open(tmp_path / "map.tif") as raster:
+        mask = raster.dataset_mask()
+        assert (mask[raster.index(0, 0)], mask[raster.index(0, 70)]) == (0, 255)
+    assert "map.tif" not in geoloc(*line)
+    assert not (tmp_path / "map.tif").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--aircraft", "wing", "--hover-s", 5], "cannot hover"),
+        (["--carry-m", 30], "needs --takeoff"),
+        (["--power-off"], "needs --carry-m"),
+        (["--slew-deg", 20], "needs --gimbal"),
+        (["--pattern", "line", "--stops", 1], "fewer --stops"),
+    ],
+)
+def test_options_that_cannot_go_together_get_one_line(imagery, tmp_path, options, words):
+    with pytest.raises(InputError, match=words):
+        geoloc("simulate", imagery, "-o", tmp_path / "flight", *options)
+    assert not (tmp_path / "flight").exists()
+
+
 def test_a_plan_of_another_place_is_refused(imagery, tmp_path):
     plan = write_plan(tmp_path / "a.plan", [(9000, 0, 0), (9100, 0, 50)])
     with pytest.raises(InputError, match="lies on the imagery"):
@@ -122,8 +183,8 @@ def test_an_impossible_option_is_named(imagery, tmp_path, option):
 
 def test_the_manual_names_every_option_of_simulate():
     section = (Path(__file__).parents[2] / "docs/simulation.md").read_text().split("## Rehearse")[1].split("\n## ")[0]
-    options = {name.replace("_", "-") for model in (Mission, Payload, Errors) for name in model.model_fields}
-    assert set(re.findall(r"`--([a-z-]+)`", section)) == options | {"dem", "crs"}
+    options = {name.replace("_", "-") for part in vars(Rehearsal()).values() for name in type(part).model_fields}
+    assert set(re.findall(r"`--([a-z-]+)`", section)) == options | {"dem", "crs", "map-imagery"}
 
 
 def test_the_demo_refuses_the_folder_of_the_default_map():

@@ -12,8 +12,9 @@ from geoloc_ros.geometry.grid import Grid
 from geoloc_ros.geometry.terrain import Terrain
 from geoloc_ros.sim.flight import Rig, Simulation
 from geoloc_ros.sim.ground import Ground
-from geoloc_ros.sim.motion import Trajectory
-from geoloc_ros.sim.options import Errors
+from geoloc_ros.sim.motion import Air
+from geoloc_ros.sim.multicopter import Multicopter, Sortie
+from geoloc_ros.sim.options import Errors, Faults
 from geoloc_ros.sim.render import Renderer
 from geoloc_ros.sim.route import pattern
 from geoloc_ros.sim.sensors import PERFECT
@@ -33,7 +34,7 @@ def only(**errors):
 
 
 def fly(ground, errors, rig=SMALL, **more):
-    return list(Simulation(ground, Trajectory(CORNER), rig, errors, **{"rate_hz": 2, **more}))
+    return list(Simulation(ground, Multicopter(CORNER), rig, errors, **{"rate_hz": 2, **more}))
 
 
 def test_the_true_velocity_is_that_of_the_true_positions(ground):
@@ -45,30 +46,30 @@ def test_the_true_velocity_is_that_of_the_true_positions(ground):
 
 def test_it_leans_forward_at_speed_into_a_turn_and_against_the_wind():
     def mean_lean(trajectory, start, end):
-        return np.mean([-trajectory.at(t).ned_from_body[:2, 2] for t in np.arange(start, end, 0.2)], axis=0)
+        return np.mean([-trajectory.attitude(t).as_matrix()[:2, 2] for t in np.arange(start, end, 0.2)], axis=0)
 
-    calm = Trajectory(CORNER)
+    calm = Multicopter(CORNER)
     assert mean_lean(calm, 0, 14) == pytest.approx((0.15, 0), abs=0.02)
     assert mean_lean(calm, 19, 21)[0] < -0.05
     assert mean_lean(calm, 19, 21)[1] > 0.2
-    assert mean_lean(Trajectory(CORNER, wind_ne=(0, 8)), 0, 14)[1] < -0.1
+    assert mean_lean(Multicopter(CORNER, air=Air((0, 8))), 0, 14)[1] < -0.1
 
 
 def test_a_whole_flight_starts_and_ends_at_rest_on_the_ground_and_never_jerks():
-    trajectory = Trajectory(CORNER, takeoff=True)
-    states = [trajectory.at(t) for t in np.arange(0, trajectory.duration_s, 0.1)]
-    for state, place in ((states[20], (0, 0, 0)), (states[-20], (200, 200, 0))):
-        assert state.landed
-        assert state.position_ned == pytest.approx(place, abs=1e-3)
-        assert state.velocity_ned == pytest.approx((0, 0, 0), abs=1e-3)
-    assert min(state.position_ned[2] for state in states) == pytest.approx(-100, abs=0.5)
-    assert max(state.position_ned[2] for state in states) < 1e-3
-    assert np.linalg.norm(np.diff([state.velocity_ned for state in states], axis=0), axis=1).max() < 0.35
+    trajectory = Multicopter(CORNER, takeoff=True)
+    for t, place in ((2, (0, 0, 0)), (trajectory.duration_s - 2, (200, 200, 0))):
+        assert not trajectory.airborne(t)
+        assert trajectory.position(t) == pytest.approx(place, abs=1e-3)
+        assert trajectory.velocity(t) == pytest.approx((0, 0, 0), abs=1e-3)
+    t = np.arange(0, trajectory.duration_s, 0.1)
+    assert trajectory.position(t)[:, 2].min() == pytest.approx(-100, abs=0.5)
+    assert trajectory.position(t)[:, 2].max() < 1e-3
+    assert np.linalg.norm(np.diff(trajectory.velocity(t), axis=0), axis=1).max() < 0.35
 
 
 def test_default_errors_are_3_degrees_of_compass_2_percent_of_height_and_a_drifting_tilt(ground):
     route = pattern("survey", ground.grid, 100)
-    flight = list(Simulation(ground, Trajectory(route), SMALL, rate_hz=0.5))
+    flight = list(Simulation(ground, Multicopter(route), SMALL, rate_hz=0.5))
     yaw = [(frame.yaw_deg - truth.yaw_deg + 180) % 360 - 180 for frame, truth in flight]
     assert np.abs(yaw) == pytest.approx(3, abs=0.3)
     assert abs(np.mean([frame.height_m / truth.height_m for frame, truth in flight]) - 1) == pytest.approx(0.02, 0.05)
@@ -110,7 +111,7 @@ def test_a_slow_shutter_blurs_along_the_track(ground):
 
 
 def test_cloud_hides_about_its_share_and_dropouts_lose_theirs(ground):
-    route = Trajectory(pattern("survey", ground.grid, 100))
+    route = Multicopter(pattern("survey", ground.grid, 100))
     flight = list(Simulation(ground, route, SMALL, only(cloud=0.4, dropouts=0.25), rate_hz=0.5))
     assert len(flight) / (route.duration_s / 2) == pytest.approx(0.75, abs=0.07)
     assert np.mean([frame.image.mean(2) > 168 for frame, _ in flight]) == pytest.approx(0.4, abs=0.1)
@@ -125,12 +126,12 @@ def test_exposure_changes_the_brightness(ground):
 def test_a_route_into_a_hill_is_refused():
     hill = Terrain(Grid.around(0, 0, 100, 9, 9), np.tile(np.arange(9) * 80.0, (9, 1)))
     with pytest.raises(InputError, match="meets the ground"):
-        Simulation(Ground.of_picture(PICTURE, LocalFrame(0, 0), 1.0, hill), Trajectory(CORNER))
+        Simulation(Ground.of_picture(PICTURE, LocalFrame(0, 0), 1.0, hill), Multicopter(CORNER))
 
 
 def test_a_route_of_days_is_refused():
     with pytest.raises(InputError, match="hours"):
-        Trajectory(CORNER * (1e6, 1, 1))
+        Multicopter(CORNER * (1e6, 1, 1))
 
 
 @pytest.mark.parametrize("name", ["survey", "loop", "eight", "line", "random"])
@@ -139,3 +140,72 @@ def test_patterns_keep_one_height_inside_the_edges(name):
     assert (route >= (-200.001, -0.001, 100)).all()
     assert (route <= (400.001, 800.001, 100)).all()
     assert (np.ptp(route[:, :2], axis=0) > 500).all()
+
+
+def test_the_heading_wanders_and_the_barometer_spikes_now_and_then(ground):
+    route = Multicopter(pattern("survey", ground.grid, 100))
+    flight = list(Simulation(ground, route, SMALL, only(heading_deg=5, barometer_spike_m=12), rate_hz=1))
+    yaw = [(frame.yaw_deg - truth.yaw_deg + 180) % 360 - 180 for frame, truth in flight]
+    assert np.std(yaw) == pytest.approx(5, 0.25)
+    spikes = np.array([abs(frame.height_m - truth.height_m) for frame, truth in flight]).round(2)
+    assert set(spikes) == {0, 12}
+    assert (spikes > 0).mean() == pytest.approx(0.1, abs=0.04)
+
+
+@pytest.mark.parametrize(("lie", "landed_s"), [("in-air", [8, 9]), ("stuck", list(range(10)))])
+def test_the_landed_flag_can_lie(ground, lie, landed_s):
+    flight = fly(ground, PERFECT, rate_hz=1, duration_s=12, faults=Faults(landed_flag=lie, fault_at_s=8, fault_for_s=2))
+    assert [frame.t_s for frame, _ in flight if frame.landed] == landed_s
+
+
+def test_a_frozen_camera_repeats_its_view_with_fresh_noise(ground):
+    faults = Faults(frozen_camera=True, fault_at_s=1, fault_for_s=2)
+    images = [frame.image.astype(int) for frame, _ in fly(ground, Errors(), rate_hz=1, duration_s=4, faults=faults)]
+    changes = np.abs(np.diff(images, axis=0)).mean((1, 2, 3))
+    assert (changes[:2] > 0.5).all()
+    assert (changes[:2] < 3).all()
+    assert changes[2] > 10
+
+
+def test_a_zoom_is_logged_and_an_error_of_the_focal_length_is_not(ground):
+    zoomed = fly(ground, PERFECT, replace(SMALL, zoom=1.5), rate_hz=1, duration_s=16)
+    wrong = fly(ground, only(focal_share=0.5), rate_hz=1, duration_s=16)
+    assert (zoomed[0][0].zoom, zoomed[15][0].zoom, wrong[15][0].zoom) == (1, 1.5, 1)
+    assert np.array_equal(zoomed[15][0].image, wrong[15][0].image)
+    assert not np.array_equal(zoomed[0][0].image, wrong[0][0].image)
+
+
+def test_a_gimbal_slews_and_its_imu_turns_with_it(ground):
+    rig = replace(SMALL, gimbal=True, mount_deg=(0, 10, 0), slew_deg=30)
+    simulation = Simulation(ground, Multicopter(CORNER), rig, PERFECT, rate_hz=1, duration_s=9)
+    frames, samples = [frame for frame, _ in simulation], np.vstack(list(simulation.imu()))
+    assert (frames[0].pitch_deg, frames[8].pitch_deg) == pytest.approx((10, 40), abs=0.01)
+    assert np.degrees(samples[:, 2].sum() / 200) == pytest.approx(30, abs=0.1)
+
+
+def receiver_errors_m(ground, **faults):
+    simulation = Simulation(ground, Multicopter(CORNER), SMALL, faults=Faults(fault_at_s=10, **faults))
+    t_s, lat, lon, _, *velocity = simulation.gps().T
+    off = np.column_stack(ground.frame.to_local(lat, lon)) - simulation.motion.position(t_s)[:, :2]
+    return t_s, np.hypot(*off.T), np.linalg.norm(np.column_stack(velocity) - simulation.motion.velocity(t_s), axis=1)
+
+
+def test_a_receiver_is_sound_until_it_is_jammed_stepped_or_drawn_away(ground):
+    t_s, off_m, _ = receiver_errors_m(ground)
+    assert t_s[-1] > 39
+    assert 0.1 < off_m.max() < 4
+    t_s, *_ = receiver_errors_m(ground, receiver="jammed", fault_for_s=20)
+    assert not ((t_s > 12) & (t_s < 30)).any()
+    assert t_s[-1] > 39
+    t_s, off_m, _ = receiver_errors_m(ground, receiver="stepped", spoof_m=300)
+    assert off_m == pytest.approx(300 * (t_s >= 10), abs=4)
+    t_s, off_m, off_m_s = receiver_errors_m(ground, receiver="drawn", spoof_m_s=2)
+    assert np.abs(np.diff(off_m)).max() < 0.5
+    assert (off_m[-1], off_m_s[-1]) == pytest.approx((2 * (t_s[-1] - 12.5), 2), rel=0.15)
+
+
+def test_nothing_is_recorded_while_the_power_is_off(ground):
+    motion = Multicopter(CORNER, takeoff=True, sortie=Sortie(carried_m=70))
+    simulation = Simulation(ground, motion, SMALL, duration_s=70, faults=Faults(power_off=True))
+    for stamps in (simulation.times_s, simulation.gps()[:, 0], np.vstack(list(simulation.imu()))[:, 0]):
+        assert np.diff(stamps).max() > 70 / 1.4

@@ -1,0 +1,145 @@
+"""One flight through the path that flies, and what the autopilot's own parser would read from it."""
+
+import io
+import math
+import os
+import shlex
+import tempfile
+import time
+import traceback
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+from pymavlink.dialects.v20 import common as mavlink
+
+from benchmarks.campaign.kinds import draw_plan
+from benchmarks.campaign.sites import FRAME
+from benchmarks.campaign.staging import Staged, stage
+from geoloc_ros.autopilot.sender import PERIOD_S
+from geoloc_ros.autopilot.settings import BridgeSettings
+from geoloc_ros.jobs import write_whole
+from geoloc_ros.maps.map import Map
+from geoloc_ros.onboard.companion import Companion
+from geoloc_ros.sim.folders import claim, save_flight
+
+# `t_s` counts only the time for which the aircraft is switched on.
+SAMPLE = np.dtype([(name, np.float32) for name in ("t_s", "error_m", "sigma_m", "velocity_error_m_s")])
+
+
+def _none() -> np.ndarray:
+    return np.zeros(0, SAMPLE)
+
+
+@dataclass
+class Flown:
+    seed: int
+    kind: str
+    hostile: bool
+    imagery: str = ""
+    dates: int = 0
+    height_m: float = math.nan
+    duration_s: float = 0.0
+    frames: int = 0
+    sent: np.ndarray = field(default_factory=_none)  # each valid MAVLink fix
+    reported: np.ndarray = field(default_factory=_none)  # each frame that has a position, sent or not
+    withheld: str = ""  # the commonest reason for not sending a frame
+    staging_s: float = 0.0  # CPU time to set the scene
+    mapping_s: float = 0.0
+    rendering_s: float = 0.0
+    flying_s: float = 0.0
+    crash: str = ""
+
+    def to_bytes(self) -> bytes:
+        np.savez_compressed(file := io.BytesIO(), **asdict(self))
+        return file.getvalue()
+
+    @classmethod
+    def read(cls, path: Path) -> "Flown":
+        with np.load(path) as stored:
+            return cls(**{name: value if value.ndim else value.item() for name, value in stored.items()})
+
+
+def fly(seed: int, built_in: bool) -> Flown:
+    """A flight that raises an error is kept, with its traceback, so that it can neither hide nor stop the rest."""
+    plan = draw_plan(seed)
+    flown = Flown(seed, plan.kind, plan.hostile)
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            began = time.process_time()
+            staged = stage(plan, built_in, Path(scratch))
+            flown.imagery, flown.dates = staged.site.source.name, len(staged.site.source.dates)
+            flown.height_m, flown.staging_s = plan.height_m, time.process_time() - began
+            area = Map.open(staged.build_map(Path(scratch)))
+            flown.mapping_s = time.process_time() - began - flown.staging_s
+            _fly(staged, area, flown)
+    except Exception:
+        flown.crash = traceback.format_exc()
+    return flown
+
+
+def fly_into(built_in: bool, job: tuple[int, Path]) -> str:
+    """For a worker process. Gives a line of progress."""
+    for name in ("RANK", "WORLD_SIZE"):  # or building the map would wait for the other processes' shares of it
+        os.environ.pop(name, None)
+    flown = fly(job[0], built_in)
+    write_whole(job[1], flown.to_bytes())
+    return f"flight {flown.seed}, {flown.kind} over {flown.imagery}" + ", which raised an error" * bool(flown.crash)
+
+
+def _fly(staged: Staged, area: Map, flown: Flown) -> None:
+    simulation, parser, delay_s = staged.simulation, mavlink.MAVLink(None), BridgeSettings().delay_s
+    sent, reported, withheld = [], [], Counter()
+
+    def hear(now_s: float, frame: bytes) -> None:
+        """PX4 ignores a message's stamp, and takes it to describe the instant one delay ago."""
+        message = parser.decode(bytearray(frame))
+        if message.fix_type >= mavlink.GPS_FIX_TYPE_3D_FIX:
+            velocity = message.vn / 100, message.ve / 100, message.vd / 100
+            sent.append((now_s - delay_s, message.lat / 1e7, message.lon / 1e7, message.eph / 100, *velocity))
+
+    def frames():
+        began = time.process_time()
+        for frame, _ in simulation:
+            flown.rendering_s += time.process_time() - began
+            yield frame
+            began = time.process_time()
+
+    began = time.process_time()
+    companion = Companion(area, simulation.camera, staged.setup, hear)
+    for outcome in companion.fly(frames(), simulation.gps() if staged.plan.gps else ()):
+        if at := outcome.estimate.position:
+            reported.append((outcome.estimate.t_s, at.lat, at.lon, at.sigma_m, *(at.velocity_ned or [math.nan] * 3)))
+        withheld.update([outcome.withheld.name] if outcome.withheld else [])
+    flown.flying_s = time.process_time() - began - flown.rendering_s
+    ticks_s = np.arange(0, simulation.duration_s, PERIOD_S)
+    powered_s = ticks_s[simulation.powered(ticks_s)]
+    flown.duration_s, flown.frames = len(powered_s) * PERIOD_S, len(simulation)
+    flown.sent, flown.reported = (_scored(staged, rows, powered_s) for rows in (sent, reported))
+    flown.withheld = withheld.most_common(1)[0][0] if withheld else ""
+
+
+def _scored(staged: Staged, rows: list[tuple], powered_s: np.ndarray) -> np.ndarray:
+    """Rows of time, latitude, longitude, sigma and velocity → `SAMPLE`s, of the instants within the flight."""
+    table, simulation = np.array(rows).reshape(-1, 7), staged.simulation
+    table = table[(table[:, 0] > -PERIOD_S / 2) & (table[:, 0] < powered_s[-1] + PERIOD_S / 2)]
+    t_s, lat, lon, sigma_m = table[simulation.powered(table[:, 0])].T[:4]
+    velocity = table[simulation.powered(table[:, 0]), 4:]
+    samples = np.zeros(len(t_s), SAMPLE)
+    samples["t_s"], samples["sigma_m"] = np.interp(t_s, powered_s, np.arange(len(powered_s)) * PERIOD_S), sigma_m
+    offsets = np.column_stack(FRAME.to_local(lat, lon)) - simulation.motion.position(t_s)[:, :2]
+    samples["error_m"] = np.linalg.norm(offsets, axis=1)
+    samples["velocity_error_m_s"] = np.linalg.norm(velocity - simulation.motion.velocity(t_s), axis=1)
+    return samples
+
+
+def export(seed: int, built_in: bool, folder: Path) -> str:
+    """Write the flight, in PNG so that it loses nothing, and its map. Gives the command that replays it."""
+    claim(folder)
+    staged = stage(draw_plan(seed), built_in, folder)
+    area = staged.build_map(folder)
+    save_flight(folder, staged.simulation, imu_hz=staged.plan.options["imu_rate"], suffix=".png")
+    words = ["geoloc", "replay", str(folder), "--map", str(area), "-o", str(folder / "out")]
+    words += ["--start", "{},{}".format(*staged.setup.start)] if staged.setup.start else []
+    return shlex.join([*words, *["--gps"] * staged.plan.gps, *["--gimbal"] * staged.setup.settings.gimbal])
