@@ -36,7 +36,7 @@ class Visibility(BaseModel):
     fog_from_s: float = Field(0.0, ge=0, le=86_400, description="When the fog has closed in, which takes 5 s.")
     fog_for_s: float = Field(86_400.0, ge=0, le=86_400, description="How long the fog stays before it clears.")
     drift: tuple[_Speed, _Speed] = Field(
-        (0.0, 0.0), description="Metres a second at which cloud and fog drift toward north and toward east."
+        (1.5, 2.5), description="Metres a second at which cloud and fog drift toward north and toward east."
     )
     readout_s: float = Field(0.0, ge=0, le=0.5, description="A rolling shutter's time from top row to bottom row.")
     drops: int = Field(0, ge=0, le=500, description="Rain drops on the lens, of which 60 cover a fifth of the image.")
