@@ -104,12 +104,14 @@ def cpu(checkpoint: Path) -> None:
 
 
 def cuda_frames(checkpoint: Path, device: str, frames: int) -> list[tuple]:
-    """On 1 km² of noise, as the time does not depend on what a picture shows."""
+    """On 1 km² of noise, as the time does not depend on what a picture shows. Both sides have the same search."""
     retriever = _built(trial := retrieval_places.noise(read_checkpoint(checkpoint).spec.image_px, frames), checkpoint)
     ms = []
     for runner in (eager(checkpoint, "drone", device), cuda_runner(checkpoint, "drone")):
-        retriever.runtime = runner
+        retriever.runtime.gpu = runner
         ms.append(_asked(retriever, trial, time.perf_counter)[1][frames // 10 :])  # the first ones warm up
+    if retriever.gpu_error:
+        raise SystemExit(f"Not measured: {retriever.gpu_error}.")
     (theirs, ours), worst = np.median(ms, axis=1), np.percentile(ms[1], 99)
     return [
         (

@@ -62,6 +62,12 @@ class Tower(nn.Module):
         for name in ("mean", "std"):
             self.register_buffer(name, 255 * torch.tensor(backbone.pretrained_cfg[name])[:, None, None], False)
 
+    def in_precision(self, dtype: torch.dtype) -> "Tower":
+        """Converts the weights. Colour transfer and the cells stay in float32."""
+        self.backbone.to(dtype)
+        self.head.to(dtype)
+        return self
+
     def prepare(self, rgb: Tensor, mask: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         """The backbone's input, which is 0 outside the mask, and the pictures' own colour statistics."""
         image, valid = rgb.permute(0, 3, 1, 2).float(), mask[:, None].float()
@@ -76,8 +82,10 @@ class Tower(nn.Module):
 
     def shares(self, mask: Tensor) -> Tensor:
         """(B, 1, T, T): how much of each token is inside the mask."""
-        tokens = 2 * self.spec.grid + 1 if self.spec.grid > 1 else 1
-        return functional.avg_pool2d(mask[:, None].float(), self.spec.image_px // tokens)
+        valid = mask[:, None].float()
+        if self.spec.grid == 1:  # a GPU would pool a whole picture in one thread
+            return valid.mean((2, 3), keepdim=True)
+        return functional.avg_pool2d(valid, self.spec.image_px // (2 * self.spec.grid + 1))
 
     def cells(self, features: Tensor, shares: Tensor) -> Tensor:
         """(B, N, N, dimensions), one token apart. A grid cell's length is its share inside the mask, so a dot

@@ -1,4 +1,4 @@
-"""The encoder on a GPU, from the weights stored in a map."""
+"""The encoder and the exact search on a GPU, from what is stored in a map."""
 
 import hashlib
 from pathlib import Path
@@ -11,6 +11,7 @@ from geoloc_ros.arrays import Array
 from geoloc_ros.resources import data_home
 from geoloc_ros.retrieval.encoder import Tower
 from geoloc_ros.retrieval.export import example, load_tower, to_onnx
+from geoloc_ros.retrieval.graph import Graph
 from geoloc_ros.retrieval.runtime import OnnxRunner, Runner
 from geoloc_ros.retrieval.spec import Side
 
@@ -18,49 +19,38 @@ _TENSORRT = "TensorrtExecutionProvider"
 
 
 class HalfRunner:
-    """A tower in half precision on fixed buffers. Only bytes go to the device, where colour transfer runs too."""
+    """A tower in half precision. Only bytes go to the device, where colour transfer runs too."""
 
     def __init__(self, tower: Tower, device: str) -> None:
-        self._inputs = [value.to(device) for value in example(tower)]
-        self._tower = tower.to(device)
-        tower.backbone.half()
-        tower.head.half()
-        self._graph: torch.cuda.CUDAGraph | None = None
-        self._outputs: tuple[Tensor, ...] = ()
-
-    @torch.no_grad()
-    def _run(self) -> None:
-        self._outputs = self._tower(*self._inputs)
-
-    def capture(self) -> None:
-        """Record the kernels as a CUDA graph: at one small picture, launching them costs more than running them."""
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            for _ in range(3):  # cuDNN and cuBLAS allocate on their first calls, which a capture forbids
-                self._run()
-        torch.cuda.current_stream().wait_stream(stream)
-        self._graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(self._graph):
-            self._run()
+        self._graph = Graph(tower.to(device).in_precision(torch.float16), example(tower), device)
 
     def __call__(self, rgb: Array, mask: Array, target: Array) -> tuple[Array, Array]:
-        for buffer, value in zip(self._inputs, (rgb, mask, target), strict=True):
-            buffer.copy_(torch.from_numpy(value.copy()))
-        if self._graph is None:
-            self._run()
-        else:
-            self._graph.replay()
-        cells, statistics = (output[0].cpu().numpy() for output in self._outputs)
-        return cells, statistics
+        cells, statistics = self._graph(rgb, mask, target)
+        return cells[0], statistics[0]
+
+
+class ExactIndex:
+    """Ranks (N, D) float32 `tiles` for a fixed number of queries, as FAISS's flat index does."""
+
+    def __init__(self, tiles: Array, queries: int, cosine: bool, device: str = "cuda") -> None:
+        vectors = torch.tensor(tiles, device=device)
+
+        def ranked(asked: Tensor) -> tuple[Tensor, Tensor]:
+            scores = asked @ vectors.T if cosine else torch.cdist(asked, vectors).square()
+            return tuple(scores.sort(descending=cosine))
+
+        self._graph = Graph(ranked, [torch.zeros(queries, tiles.shape[1])], device)
+
+    def search(self, queries: Array, count: int) -> tuple[Array, Array]:
+        """(Q, count) dot products or squared distances, best first, and their tiles' numbers."""
+        scores, tiles = self._graph(queries)
+        return scores[:, :count], tiles[:, :count]
 
 
 def cuda_runner(weights: Path, side: Side) -> Runner:
     if not torch.cuda.is_available():
         raise RuntimeError("torch sees no GPU")
-    runner = HalfRunner(load_tower(weights, side), "cuda")
-    runner.capture()
-    return runner
+    return HalfRunner(load_tower(weights, side), "cuda")
 
 
 def tensorrt_runner(weights: Path, side: Side) -> Runner:

@@ -1,6 +1,8 @@
 """Finds the places on a map that look like a view."""
 
+from collections import defaultdict
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import faiss
 import numpy as np
@@ -10,18 +12,37 @@ from geoloc_ros.retrieval.manifest import MODEL, PLACES, WEIGHTS, Manifest, inde
 from geoloc_ros.retrieval.runtime import Runtime
 from geoloc_ros.retrieval.tiling import Tiling
 
-_SAME_PLACE_SPACINGS = 1.5  # a tile's eight neighbours show mostly the same ground, and are no second candidate
+if TYPE_CHECKING:
+    from geoloc_ros.retrieval.gpu import ExactIndex
+
 _TILES_PER_PLACE = 9
+# Answers lie on a lattice of half the tiles' spacing. Those within 1.5 spacings of each other, which are up to two
+# nodes apart each way, show mostly the same ground, and are no second candidate.
+_REACH = 2
+_NEAR_ROWS, _NEAR_COLUMNS = range(-_REACH, _REACH + 1), 2 ** (2 * _REACH + 1) - 1
 
 
-def distinct(places: Array, scores: Array, apart_m: float, count: int) -> tuple[Array, Array]:
-    """Up to `count` of the (N, 2) places and their scores, best first, each far enough from all better ones."""
-    north, east = np.ascontiguousarray(places.T)
-    left, chosen = scores.copy(), list[int]()
-    while len(chosen) < count and len(left) and left[best := int(left.argmax())] > -np.inf:
-        chosen.append(best)
-        left[(north - north[best]) ** 2 + (east - east[best]) ** 2 < apart_m**2] = -np.inf
-    return places[chosen], scores[chosen]
+def lattice_nodes(places: Array, spacing_m: float) -> Array:
+    """(N, 2) places → their (2, N) rows and columns, counted from 0."""
+    return np.rint((places - places.min(0)).T / (spacing_m / 2)).astype(np.int32, order="C")
+
+
+def distinct(nodes: Array, scores: Array, count: int) -> list[int]:
+    """Non-maximum suppression: up to `count` indices of (2, N) `nodes`, best first, each apart from all better ones."""
+    chosen: list[int] = []
+    # A row's columns are the bits of an integer. In NumPy, this loop took longer than the encoder does on a GPU.
+    suppressed: dict[int, int] = defaultdict(int)
+    rows, columns = nodes[0].data, nodes[1].data
+    for index in np.argsort(-scores).data:
+        row, column = rows[index], columns[index]
+        if not suppressed[row] >> (column + _REACH) & 1:
+            if len(chosen) == count:
+                break
+            chosen.append(index)
+            near = _NEAR_COLUMNS << column
+            for step in _NEAR_ROWS:
+                suppressed[row + step] |= near
+    return chosen
 
 
 class Retriever:
@@ -34,11 +55,22 @@ class Retriever:
         self.colour = np.array(manifest.colour, np.float32)
         self.runtime = Runtime(folder / MODEL, folder / WEIGHTS, "drone")
         self._places = np.load(folder / PLACES)
+        self._tile_nodes = lattice_nodes(self._places, self.spacing_m)
+        self._query_nodes = lattice_nodes(tiling.offsets, self.spacing_m)
         files = [index_path(folder, number) for number in range(manifest.index_files)]
         indexes = [faiss.deserialize_index(np.fromfile(path, np.uint8)) for path in files]
         self._index = faiss.IndexShards(indexes[0].d)
         for index in indexes:
             self._index.add_shard(index)
+        self._gpu_index: ExactIndex | None = None
+        if self.runtime.name == "cuda" and isinstance(indexes[0], faiss.IndexFlat):  # 4-bit codes stay on the CPU
+            self._gpu_index = self.runtime.on_gpu(lambda _: self._copy_to_gpu(indexes))
+
+    def _copy_to_gpu(self, indexes: list[Any]) -> "ExactIndex":
+        from geoloc_ros.retrieval import gpu
+
+        tiles = np.concatenate([index.reconstruct_n() for index in indexes])
+        return gpu.ExactIndex(tiles, len(self.tiling.offsets), self.tiling.spec.normalise)
 
     @property
     def gpu_error(self) -> str | None:
@@ -58,9 +90,17 @@ class Retriever:
 
     def search(self, cells: Array, count: int) -> tuple[Array, Array]:
         """`locate`, for a view that is encoded already."""
-        queries, offsets = self.tiling.queries(cells)
+        scores, tiles = self._nearest(self.tiling.queries(cells), min(count * _TILES_PER_PLACE, len(self._places)))
+        found = tiles >= 0
+        counts, tiles = found.sum(1), tiles[found]
+        scores = scores[found] if self.tiling.spec.normalise else -scores[found]
+        best = distinct(self._tile_nodes.take(tiles, 1) + self._query_nodes.repeat(counts, 1), scores, count)
+        return self._places[tiles[best]] + self.tiling.offsets.repeat(counts, 0)[best], scores[best]
+
+    def _nearest(self, queries: Array, count: int) -> tuple[Array, Array]:
+        index = self._gpu_index
+        if index is not None and (found := self.runtime.on_gpu(lambda _: index.search(queries, count))):
+            return found
         faiss.omp_set_num_threads(1)  # it holds for the calling thread only
-        scores, tiles = self._index.search(queries, min(count * _TILES_PER_PLACE, len(self._places)))
-        places = self._places[tiles] + offsets[:, None]
-        scores = scores if self.tiling.spec.normalise else -scores
-        return distinct(places[tiles >= 0], scores[tiles >= 0], _SAME_PLACE_SPACINGS * self.spacing_m, count)
+        scores, tiles = self._index.search(queries, count)
+        return scores, tiles

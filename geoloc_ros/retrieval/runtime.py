@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import onnxruntime
@@ -19,6 +19,7 @@ Runner = Callable[[Array, Array, Array], tuple[Array, Array]]
 
 INPUTS = ["rgb", "mask", "target"]
 _RUNTIMES = ("auto", "cpu", "cuda", "tensorrt")
+_Result = TypeVar("_Result")
 _log = logging.getLogger(__name__)
 
 
@@ -74,15 +75,22 @@ class Runtime:
                 self._give_up_gpu(error)
 
     def __call__(self, rgb: Array, mask: Array, target: Array) -> tuple[Array, Array]:
+        def encode(gpu: Runner) -> tuple[Array, Array]:
+            cells, statistics = gpu(rgb, mask, target)
+            if not np.isfinite(cells).all():
+                raise FloatingPointError("half precision overflowed")
+            return cells, statistics
+
+        return self.on_gpu(encode) or self._cpu(rgb, mask, target)
+
+    def on_gpu(self, work: Callable[[Runner], _Result]) -> _Result | None:
+        """The result of `work`, which is given the GPU's runner. None if there is no GPU, or once it has failed."""
         if self.gpu is not None:
             try:
-                cells, statistics = self.gpu(rgb, mask, target)
-                if not np.isfinite(cells).all():
-                    raise FloatingPointError("half precision overflowed")
-                return cells, statistics
+                return work(self.gpu)
             except Exception as error:  # each GPU library has its own errors, and none is worth an aircraft
                 self._give_up_gpu(error)
-        return self._cpu(rgb, mask, target)
+        return None
 
     def _give_up_gpu(self, error: Exception) -> None:
         self.gpu, self.gpu_error, self.name = None, first_line(error), "cpu"

@@ -1,6 +1,7 @@
 """Where an encoder's cells lie: in a window of the map, in a gallery tile, and in a view."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -9,6 +10,7 @@ from geoloc_ros.arrays import Array
 from geoloc_ros.retrieval.spec import EncoderSpec
 
 VIEW_PER_HEIGHT = 1.375  # the ground that a 69 degree lens sees across, per metre of height
+_CORNERS = ((0, 0), (0, 1), (1, 0), (1, 1))  # the first cells of the tiles in a view
 
 
 @dataclass(frozen=True)
@@ -51,14 +53,18 @@ class Tiling:
         """(R, C, dimensions) → a view of (R - grid + 1, C - grid + 1, grid, grid, dimensions)."""
         return np.moveaxis(sliding_window_view(mosaic, (self.spec.grid,) * 2, (0, 1)), 2, -1)  # type: ignore[call-overload]
 
-    def queries(self, cells: Array) -> tuple[Array, Array]:
-        """A view's cells → (Q, grid * grid * dimensions) tiles, and (Q, 2) metres from each to the view's centre.
+    @cached_property
+    def offsets(self) -> Array:
+        """(Q, 2) metres north and east, from each of a view's `queries` to its centre."""
+        return np.zeros((1, 2)) if self.spec.grid == 1 else (np.array(_CORNERS) - 0.5) * (1, -1) * self.spacing_m / 2
+
+    def queries(self, cells: Array) -> Array:
+        """A view's cells → (Q, grid * grid * dimensions) tiles.
 
         A grid view holds four tiles, a token apart, which halves the gallery's spacing at no cost in memory.
         """
         if self.spec.grid == 1:
-            return cells.reshape(1, -1), np.zeros((1, 2))
-        corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
-        tiles = np.stack([cells[row::2, column::2] for row, column in corners])
+            return cells.reshape(1, -1)
+        tiles = np.stack([cells[row::2, column::2] for row, column in _CORNERS])
         seen = np.linalg.norm(tiles, axis=-1).sum((1, 2)).max()  # so that a score is a mean cosine
-        return tiles.reshape(4, -1) / max(float(seen), 1e-6), (corners - 0.5) * (1, -1) * self.spacing_m / 2
+        return tiles.reshape(4, -1) / max(float(seen), 1e-6)

@@ -39,7 +39,9 @@ def ground():
 @pytest.fixture(scope="session")
 def gallery(ground, tmp_path_factory):
     folder = tmp_path_factory.mktemp("gallery")
-    build_gallery(folder, ground.grid, ground.read, 100)
+    with pytest.MonkeyPatch.context() as patch:  # this is made before `_on_the_cpu` runs
+        patch.setenv("GEOLOC_RUNTIME", "cpu")
+        build_gallery(folder, ground.grid, ground.read, 100)
     return folder
 
 

@@ -1,7 +1,10 @@
 import logging
 import pickle
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
+import faiss
 import numpy as np
 import pytest
 import torch
@@ -15,12 +18,14 @@ from geoloc_ros.retrieval import gpu, runtime
 from geoloc_ros.retrieval.colour import ColourTransfer
 from geoloc_ros.retrieval.encoder import Encoder, load_encoder, serialise
 from geoloc_ros.retrieval.export import load_tower, to_onnx
+from geoloc_ros.retrieval.gallery import build_gallery
 from geoloc_ros.retrieval.retriever import Retriever
 from geoloc_ros.retrieval.spec import EncoderSpec, read_checkpoint, shipped_checkpoint
 
 LMS = np.array([[0.3811, 0.5783, 0.0402], [0.1967, 0.7244, 0.0782], [0.0241, 0.1288, 0.8444]])
 LAB = np.diag([3**-0.5, 6**-0.5, 2**-0.5]) @ [[1, 1, 1], [1, 1, -2], [1, -1, 0]]
 TARGET = np.array([[3.6, 0.02, 0.0], [0.12, 0.03, 0.008]], np.float32)
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def recoloured(rgb, mask):
@@ -63,11 +68,37 @@ def test_a_maps_weights_load_without_the_hub(gallery, monkeypatch):
     assert load_encoder(gallery / "encoder.safetensors").spec == read_checkpoint(shipped_checkpoint())[0]
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@needs_gpu
 def test_the_cuda_graph_follows_its_input(retriever, gallery, ground):
     run = gpu.cuda_runner(gallery / "encoder.safetensors", "drone")
     for view in (ground.view(retriever, -100, 100), ground.view(retriever, -300, 400)):
         assert cosine(run(*view, TARGET)[0], retriever.runtime(*view, TARGET)[0]) > 0.97
+
+
+@needs_gpu
+def test_a_gpu_finds_the_cpus_places_from_another_thread_and_on_its_own_gallery(
+    retriever, gallery, ground, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("GEOLOC_RUNTIME", "cuda")
+    build_gallery(tmp_path, ground.grid, ground.read, 100)
+    views = [ground.view(retriever, north_m, east_m) for north_m in (-106, -294) for east_m in (106, 244, 394)]
+    expected = [retriever.locate(*view, 1)[0] for view in views]
+    for folder in (gallery, tmp_path):
+        flying = Retriever(folder)
+        with ThreadPoolExecutor(1) as other:
+            found = [other.submit(flying.locate, *view, 1).result()[0] for view in views]
+        assert np.array_equal(found, expected) and flying.runtime.name == "cuda"
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+@pytest.mark.parametrize("metric", [faiss.METRIC_INNER_PRODUCT, faiss.METRIC_L2])
+def test_the_gpus_index_ranks_as_faiss_does(metric, device):
+    tiles, *asked = np.split(np.random.default_rng(0).standard_normal((208, 16), np.float32), [200, 204])
+    index = gpu.ExactIndex(tiles, 4, metric == faiss.METRIC_INNER_PRODUCT, device)
+    for queries, (scores, numbers) in zip(asked, [index.search(queries, 9) for queries in asked], strict=True):
+        expected = faiss.knn(queries, tiles, 9, metric)
+        np.testing.assert_allclose(scores, expected[0], rtol=1e-4)
+        assert np.array_equal(numbers, expected[1])
 
 
 def lost_device(*_):
@@ -84,12 +115,23 @@ def lost_device(*_):
 def test_a_gpu_error_in_flight_carries_on_on_the_cpu(fault, cause, retriever, gallery, ground, monkeypatch, caplog):
     calls = [retriever.runtime, fault]
     monkeypatch.setattr(gpu, "cuda_runner", lambda *_: lambda *inputs: calls.pop(0)(*inputs))
+    monkeypatch.setattr(gpu, "ExactIndex", partial(gpu.ExactIndex, device="cpu"))
     monkeypatch.setenv("GEOLOC_RUNTIME", "cuda")
     flying, view = Retriever(gallery), ground.view(retriever, -200, 250)
     for name, error in [("cuda", None), ("cpu", cause), ("cpu", cause)]:
         assert np.array_equal(flying.locate(*view, 5)[0], retriever.locate(*view, 5)[0])
         assert (flying.runtime.name, flying.gpu_error) == (name, error)
     assert [record.levelno for record in caplog.records if cause in record.message] == [logging.WARNING]
+
+
+def test_a_gpu_error_in_the_search_carries_on_on_the_cpu(retriever, gallery, ground, monkeypatch):
+    monkeypatch.setattr(gpu, "cuda_runner", lambda *_: retriever.runtime)
+    monkeypatch.setattr(gpu.ExactIndex, "search", lost_device)
+    monkeypatch.setattr(gpu, "ExactIndex", partial(gpu.ExactIndex, device="cpu"))
+    monkeypatch.setenv("GEOLOC_RUNTIME", "cuda")
+    flying, view = Retriever(gallery), ground.view(retriever, -200, 250)
+    assert np.array_equal(flying.locate(*view, 5)[0], retriever.locate(*view, 5)[0])
+    assert (flying.runtime.name, flying.gpu_error) == ("cpu", "CUDA error: unspecified launch failure")
 
 
 def test_a_gpu_that_cannot_start_is_passed_over_unless_it_was_asked_for(gallery, monkeypatch):

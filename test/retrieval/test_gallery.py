@@ -11,7 +11,7 @@ from geoloc_ros.errors import InputError
 from geoloc_ros.retrieval import gallery as building
 from geoloc_ros.retrieval import index
 from geoloc_ros.retrieval.gallery import build_gallery
-from geoloc_ros.retrieval.retriever import Retriever
+from geoloc_ros.retrieval.retriever import Retriever, distinct, lattice_nodes
 
 PLACES = np.random.default_rng(1).uniform((-330, 70), (-70, 430), (16, 2))
 
@@ -44,6 +44,17 @@ def test_answers_are_ranked_and_apart_and_an_empty_view_has_none(retriever, grou
     assert apart.min() >= 1.5 * retriever.spacing_m and (np.diff(scores) <= 0).all()
     assert len(retriever.locate(rgb, mask & False, 10)[0]) == 0
     assert np.isfinite(retriever.locate(rgb * 0, mask, 10)[1]).all()
+
+
+def test_each_answer_is_the_best_place_that_is_one_and_a_half_spacings_from_all_better_ones():
+    rng = np.random.default_rng(0)
+    places, scores = rng.integers(-15, 15, (400, 2)) * 8.0 + (-20_003, 7), rng.random(400)
+    expected = []
+    for each in np.argsort(-scores):
+        if all(np.hypot(*(places[each] - places[better])) >= 24 for better in expected):
+            expected.append(each)
+    for count in (0, 7, 400):
+        assert distinct(lattice_nodes(places, 16), scores, count) == expected[:count]
 
 
 def test_a_large_gallery_in_parts_files_and_4_bit_codes_finds_the_same(retriever, ground, tmp_path, monkeypatch):
