@@ -149,9 +149,11 @@ def dense(
     data: Annotated[Path, typer.Argument(help="The open imagery, laid out as models/README.md shows.")],
     out: _File,
     steps: Annotated[int, typer.Option(min=1)] = 9000,
+    batch: Annotated[int, typer.Option(min=2, help="Pairs in a step.")] = 16,
+    learning_rate: Annotated[float, typer.Option(min=1e-6, max=1, help="At the schedule's peak.")] = 6e-3,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
 ) -> None:
-    """Train the network that gives registration its dense features."""
+    """Train the network that gives registration its dense features, on a GPU if there is one."""
     _check_new(out)
 
     from safetensors.torch import save
@@ -159,10 +161,10 @@ def dense(
     from geoloc_ros.training.dense.fit import fit
     from geoloc_ros.training.sources import open_imagery_sources
 
-    for step, loss, network in fit(*open_imagery_sources(data), steps, seed):
+    for step, loss, network in fit(*open_imagery_sources(data), steps, batch, learning_rate, seed):
         print(f"Step {step:,} of {steps:,}: held-out loss {loss:.3f}", flush=True)
         if step == steps:
-            write_whole(out, save({name: value.contiguous() for name, value in network.state_dict().items()}))
+            write_whole(out, save({name: value.cpu().contiguous() for name, value in network.state_dict().items()}))
     print(f"Wrote {out}")
 
 

@@ -24,6 +24,7 @@ class Pairs:
     positions: Array
     pair: Callable[[int, np.random.Generator], tuple[Picture, Picture]]
     origin: str = ""  # tells this data from other data with the same positions, when a run resumes
+    forkable: bool = False  # `pair` may run in a forked process
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class Pictures:
 
     positions: Array
     picture: Callable[[int], Picture]
+    forkable: bool = False  # `picture` may run in a forked process
 
 
 class Task(NamedTuple):

@@ -15,17 +15,16 @@ from geoloc_ros.retrieval.encoder import Encoder, Tower
 from geoloc_ros.training import ranks
 from geoloc_ros.training.augment import augmented
 from geoloc_ros.training.data import Pairs, Picture
-from geoloc_ros.training.describe import autocast, in_batches, stacked
+from geoloc_ros.training.describe import Batch, autocast, in_batches, loaded
 from geoloc_ros.training.recipe import Recipe
-from geoloc_ros.training.workers import Progress, prefetched
+from geoloc_ros.training.workers import Progress
 
-Batch = list[tuple[Tensor, Tensor]]  # the drone's and the satellite's inputs, each with its mask
 _FILE_PAIRS = 256
 _PASS_PAIRS = 8  # small batches stay in a CPU's cache
 
 
 class PictureFeed:
-    """Each pair is augmented afresh in each epoch, by a generator of its own, whichever rank or thread makes it."""
+    """Each pair is augmented afresh in each epoch, by a generator of its own, whichever rank or worker makes it."""
 
     def __init__(self, encoder: Encoder, pairs: Pairs, recipe: Recipe) -> None:
         self.encoder, self.pairs, self.recipe = encoder, pairs, recipe
@@ -35,9 +34,7 @@ class PictureFeed:
         return augmented(*self.pairs.pair(index, rng), self.recipe.augment, rng)
 
     def batches(self, plan: list[list[int]], epoch: int) -> Iterator[Batch]:
-        pairs = prefetched(partial(self._pair, epoch), (index for indices in plan for index in indices))
-        for indices in plan:
-            yield [stacked(side) for side in zip(*(next(pairs) for _ in indices), strict=True)]
+        return loaded(partial(self._pair, epoch), plan, self.pairs.forkable)
 
     def features(self, tower: Tower, inputs: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         """One side of a batch → the backbone's features, and the tokens' shares."""
@@ -66,7 +63,8 @@ class FeatureFeed(PictureFeed):
         torch.manual_seed(self.recipe.schedule.seed + indices[0])
         rows = []
         with autocast(self.recipe.schedule.mixed_precision):
-            for batch in PictureFeed.batches(self, list(in_batches(indices, _PASS_PAIRS)), 0):
+            plan = list(in_batches(indices, 64 if torch.cuda.is_available() else _PASS_PAIRS))
+            for batch in loaded(partial(self._pair, 0), plan, forkable=False):  # too little work to fork for
                 towers = zip((self.encoder.drone, self.encoder.satellite), batch, strict=True)
                 sides = [PictureFeed.features(self, tower, *side) for tower, side in towers]
                 tokens = [

@@ -88,13 +88,14 @@ def _pairs(drone: _Classes, satellite: _Classes, side: int) -> Pairs:
         others = satellite[names[number]]
         return read_picture(path, side), read_picture(others[rng.integers(len(others))], side)
 
-    return Pairs(np.array([(number, 0, 0) for number, _ in items], np.float32).reshape(-1, 3), pair, origin)
+    positions = np.array([(number, 0, 0) for number, _ in items], np.float32).reshape(-1, 3)
+    return Pairs(positions, pair, origin, forkable=True)
 
 
 def _pictures(classes: _Classes, numbers: dict[str, float], side: int) -> Pictures:
     paths = [path for paths in classes.values() for path in paths]
     positions = [(numbers[name], 0, 0) for name, paths in classes.items() for _ in paths]
-    return Pictures(np.array(positions, np.float32), lambda index: read_picture(paths[index], side))
+    return Pictures(np.array(positions, np.float32), lambda index: read_picture(paths[index], side), forkable=True)
 
 
 def _split(drone: _Classes, satellite: _Classes) -> list[_Classes]:

@@ -14,8 +14,8 @@ from geoloc_ros.errors import InputError
 from geoloc_ros.training import ranks
 from geoloc_ros.training.batches import NEGATIVE_FROM, deal, with_look_alikes
 from geoloc_ros.training.data import apart
-from geoloc_ros.training.describe import autocast, half_type, in_batches, tile_vectors
-from geoloc_ros.training.feeds import Batch, PictureFeed
+from geoloc_ros.training.describe import Batch, autocast, half_type, in_batches, tile_vectors
+from geoloc_ros.training.feeds import PictureFeed
 from geoloc_ros.training.losses import Criterion
 from geoloc_ros.training.state import load_state, optimiser_state, restore_optimiser, save_state
 

@@ -41,10 +41,10 @@ def losses(run):
 
 
 def test_training_lowers_the_loss_and_evaluate_repeats_its_figures(tiny, paired, train, tmp_path):
-    printed = train("fit", tiny, paired, "-o", tmp_path / "run", schedule__epochs=8)
+    printed = train("fit", tiny, paired, "-o", tmp_path / "run", schedule__epochs=16, schedule__batch=8)
     steps, values = zip(*losses(tmp_path / "run"), strict=True)
-    assert steps == tuple(range(1, 33))  # 8 of the 10 places, with 2 views each, in fours
-    assert np.mean(values[-8:]) < np.mean(values[:4]) - 1
+    assert steps == tuple(range(1, 33))  # 8 of the 10 places, with 2 views each, in eights
+    assert np.mean(values[-8:]) < np.mean(values[:4]) - 5
     again = train("evaluate", paired, "--encoder", tmp_path / "run" / "encoder.safetensors")
     assert [line.split()[:-1] for line in again.splitlines()] == [
         line.split()[:-1] for line in printed.splitlines()[:3]
@@ -143,7 +143,9 @@ def test_a_two_tower_checkpoint_from_two_dates_builds_a_map_that_finds_a_view(ti
 
 
 @pytest.mark.parametrize(("epochs", "rate", "kept"), [(1, 1e-12, False), (12, 1e-3, True)])
-def test_adapt_keeps_the_better_encoder(epochs, rate, kept, tiny, imagery, train, tmp_path):
+def test_adapt_keeps_the_better_encoder(epochs, rate, kept, tiny, imagery, train, tmp_path, monkeypatch):
+    # So small a model cannot learn seasons, and whether it gained on them would be chance.
+    monkeypatch.setattr("geoloc_ros.training.rendered.another_season", lambda rgb, _: rgb)
     area, run = imagery(), tmp_path / "run"
     train(
         "fit",
