@@ -6,6 +6,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from geoloc_ros.flights.score import FALSE_M, FALSE_SIGMAS
+from geoloc_ros.sensors.imu.check import check_imu
+from geoloc_ros.sensors.imu.fault import ImuFault
 
 ROUTE_M = 5.0
 PAD_M = 3.0
@@ -26,6 +28,8 @@ class Log:
     kills: dict = field(default_factory=dict)  # node: (killed, started again) in seconds
     drift_s: list = field(default_factory=list)  # the times at which it drifted
     wrong_start: bool = False
+    imu: list = field(default_factory=list)  # rows of imu.csv, as they were published
+    attitudes: list = field(default_factory=list)  # (t_s, yaw, pitch, roll) at each frame
 
     def truth(self, t_s):
         return np.stack([np.interp(t_s, self.times_s, axis) for axis in np.transpose(self.true_ned)], -1)
@@ -60,6 +64,16 @@ def judge(log, route):
     for node, (killed_s, started_s) in log.kills.items():
         checks.append(_kill(sent, node, killed_s, started_s))
     return checks
+
+
+def judge_imu(log):
+    """By the check that a recorded IMU must pass."""
+    try:
+        remarks = check_imu(np.array(log.imu), np.array(log.times_s), np.array(log.attitudes)).remarks
+    except ImuFault as fault:
+        remarks = [fault.cause]
+    agrees = f"agrees with gravity and the attitude in {len(log.imu):,} samples"
+    return not remarks, f"The IMU {', and '.join(remarks) or agrees}."
 
 
 class _Sent:

@@ -17,10 +17,11 @@ from pymavlink.dialects.v20 import common as mavlink
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import CameraInfo, Image, Imu, NavSatFix
+from sensor_msgs.msg import CameraInfo, FluidPressure, Image, Imu, NavSatFix
 from std_msgs.msg import Header
 
 from geoloc_ros.nodes.conversions import camera_info, image_message, orientation, seconds, stamp_of
+from geoloc_ros.nodes.inertial import IMU_BACKLOG, IMU_TOPIC, PITOT_TOPIC, imu_message, pitot_message
 from geoloc_ros.sim.flight import CAMERA
 from geoloc_ros.sim.world import FRAME
 
@@ -43,6 +44,8 @@ class Link:
         self._image = node.create_publisher(Image, "camera/image_raw", 1)
         self._info = node.create_publisher(CameraInfo, "camera/camera_info", 1)
         self._imu = node.create_publisher(Imu, "mavros/imu/data", qos_profile_sensor_data)
+        self._raw_imu = node.create_publisher(Imu, IMU_TOPIC, IMU_BACKLOG)
+        self._pitot = node.create_publisher(FluidPressure, PITOT_TOPIC, qos_profile_sensor_data)
         self._altitude = node.create_publisher(Altitude, "mavros/altitude", qos_profile_sensor_data)
         self._state = node.create_publisher(ExtendedState, "mavros/extended_state", latched)
         node.create_subscription(Mavlink, "/uas1/mavlink_sink", self._hear_frame, qos_profile_sensor_data)
@@ -73,7 +76,7 @@ class Link:
         process.wait()
         self._talking[name] = False
 
-    def exchange(self, t_s, image, attitudes, altitude_m, landed):
+    def exchange(self, t_s, image, attitudes, altitude_m, landed, imu, airspeed_m_s):
         """One step: tick the clock, then show a frame. Returns the MAVLink frames of the tick."""
         self._t_s, self._frames = t_s, []
         header = Header(stamp=stamp_of(t_s))
@@ -82,6 +85,9 @@ class Link:
         state = ExtendedState.LANDED_STATE_ON_GROUND if landed else ExtendedState.LANDED_STATE_IN_AIR
         self._state.publish(ExtendedState(header=header, landed_state=state))
         self._altitude.publish(Altitude(header=header, monotonic=float(altitude_m)))
+        self._pitot.publish(pitot_message(header, airspeed_m_s, altitude_m))
+        for sample in imu:
+            self._raw_imu.publish(imu_message(sample))
         for stamp_s, angles in attitudes:
             self._imu.publish(Imu(header=Header(stamp=stamp_of(stamp_s)), orientation=orientation(*angles)))
         self._info.publish(camera_info(header, CAMERA))

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import numpy as np
 import typer
-from judge import Log, judge
+from judge import Log, judge, judge_imu
 from link import NODES, Link
 from pilot import DELAY_S, Pilot
 from vehicle import STEP_S, PointMass
@@ -70,7 +70,7 @@ def main(
         link.start(*NODES)
         steps = list(fly(vehicle, link, log, KILL_AT if kill else {}, drift, seed, progress))
 
-    checks = judge(log, tour())
+    checks = [*judge(log, tour()), judge_imu(log)]
     notes = ["These are the HIL_GPS frames that the mission was flown on."]
     notes += [f"{'pass' if passed else 'FAIL'}: {line}" for passed, line in checks]
     steps = steps[: -round(DELAY_S / STEP_S)]  # the bridge had yet to describe these
@@ -93,7 +93,9 @@ def fly(vehicle, link, log, kill_at, drift, seed, progress):
         height_m, landed = instruments.height(t_s, sample.height_m - pad_m), true_height_m < ON_GROUND_M
         attitudes = [(stamp_s, instruments.attitude(stamp_s, body)) for stamp_s, body in sample.attitudes]
         image, began = chip(t_s, sample.image), time.perf_counter()
-        for gps in link.exchange(t_s, image, attitudes, PAD_ALTITUDE_M + height_m, landed):
+        for gps in link.exchange(
+            t_s, image, attitudes, PAD_ALTITUDE_M + height_m, landed, sample.imu, sample.airspeed_m_s
+        ):
             pilot.hear(gps)
             log.frames.append(gps)
         yield Step(t_s, height_m, attitudes[-1][1], link, (time.perf_counter() - began) * 1000, preview(image))
@@ -109,6 +111,8 @@ def fly(vehicle, link, log, kill_at, drift, seed, progress):
                 log.kills[name] = t_s, t_s + DEAD_S
             elif name in log.kills and abs(t_s - log.kills[name][1]) < 1e-3:
                 link.start(name)
+        log.imu += sample.imu
+        log.attitudes.append((attitudes[-1][0], *attitudes[-1][1]))
         log.times_s.append(t_s)
         log.true_ned.append(sample.true_ned)
         log.phases.append(pilot.phase)

@@ -28,6 +28,7 @@ from geoloc_ros.sim.flight import CAMERA, LEGS_M
 from geoloc_ros.sim.sitl import WORLD_FILE, WORLD_NAME
 
 PHYSICS_STEP_S = 0.004
+IMU_PER_ATTITUDE = 5  # the IMU reads at every step of the physics, and attitude is sent at 50 Hz
 PATIENCE_S = 300  # of the wall clock, for anything at all from Gazebo
 CONTROL = f"/world/{WORLD_NAME}/control"
 TOPICS = {"image": Image, "imu": IMU, "pressure": FluidPressure, "truth": Odometry}
@@ -64,11 +65,14 @@ class Multicopter:
         self._advance(command)
         t_s = round(self._steps * STEP_S, 6)
         image, pressure, truth = (self._until(topic, t_s)[-1] for topic in ("image", "pressure", "truth"))
-        attitudes = [(_stamp(imu), _attitude(imu.orientation)) for imu in self._until("imu", t_s)]
+        readings = self._until("imu", t_s)
+        attitudes = [(_stamp(imu), _attitude(imu.orientation)) for imu in readings[::-IMU_PER_ATTITUDE][::-1]]
         rgb = np.frombuffer(image.data, np.uint8).reshape(image.height, image.width, 3)
         place = truth.pose.position
         true_ned = np.array([place.y, place.x, LEGS_M - place.z])
-        return Sample(t_s, rgb, attitudes, pressure_altitude_m(pressure.pressure), true_ned)
+        moves = truth.twist.linear  # in the body's axes, through still air
+        airspeed_m_s, height_m = math.hypot(moves.x, moves.y, moves.z), pressure_altitude_m(pressure.pressure)
+        return Sample(t_s, rgb, attitudes, height_m, true_ned, [_sample(imu) for imu in readings], airspeed_m_s)
 
     def close(self):
         self._driver.terminate()
@@ -128,6 +132,12 @@ def _drive(command):
 
 def _stamp(message):
     return message.header.stamp.sec + message.header.stamp.nsec / 1e9
+
+
+def _sample(imu):
+    """Gazebo's axes are forward, left and up."""
+    rate, force = imu.angular_velocity, imu.linear_acceleration
+    return _stamp(imu), rate.x, -rate.y, -rate.z, force.x, -force.y, -force.z
 
 
 def _attitude(q):

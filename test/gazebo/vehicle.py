@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
+from geoloc_ros.geometry.attitude import turn, turn_vector
+from geoloc_ros.sensors.samples import GRAVITY
 from geoloc_ros.sim.flight import CAMERA, LEGS_M
-from geoloc_ros.sim.motion import leaning
+from geoloc_ros.sim.multicopter import lean
 from geoloc_ros.sim.render import Renderer
 
 STEP_S = 0.1  # one camera frame
@@ -22,6 +25,12 @@ class Sample:
     attitudes: list  # (t_s, ned_from_body)
     height_m: float  # by the barometer, from any zero
     true_ned: np.ndarray  # from the pad
+    imu: list  # rows of imu.csv
+    airspeed_m_s: float
+
+
+def leaning(push_ned, yaw_rad):
+    return Rotation.from_euler("ZYX", [yaw_rad, *lean(push_ned, yaw_rad)]).as_matrix()
 
 
 class PointMass:
@@ -34,9 +43,10 @@ class PointMass:
 
     def step(self, command):
         """`command` is None with the motors off, or (velocity in the body frame, yaw rate clockwise)."""
-        attitudes, tick_s = [], STEP_S / 5
+        attitudes, imu, tick_s = [], [], STEP_S / 5
         for _ in range(5):
             self._ticks += 1
+            body, velocity = leaning(self._push, self._yaw), self._velocity.copy()
             if command:
                 wanted = leaning(self._push, self._yaw) @ command[0]
                 self._push += (((wanted - self._velocity) / LAG_S).clip(-3, 3) - self._push) * tick_s / 0.2
@@ -46,8 +56,12 @@ class PointMass:
             if self._position[2] > 0:
                 self._position[2], self._velocity[:], self._push[:] = 0, 0, 0
             attitudes.append((self._ticks * tick_s, leaning(self._push, self._yaw)))
+            turned = turn_vector(body.T @ attitudes[-1][1])
+            force = (body @ turn(turned / 2)).T @ ((self._velocity - velocity) / tick_s - (0, 0, GRAVITY))
+            imu.append(((self._ticks - 0.5) * tick_s, *turned / tick_s, *force))
         image = self._render(self._position - (0, 0, LEGS_M), attitudes[-1][1])
-        return Sample(attitudes[-1][0], image, attitudes, -self._position[2], self._position.copy())
+        airspeed_m_s = float(np.linalg.norm(self._velocity))
+        return Sample(attitudes[-1][0], image, attitudes, -self._position[2], self._position.copy(), imu, airspeed_m_s)
 
     def close(self):
         pass
