@@ -17,7 +17,7 @@ import numpy as np
 
 from benchmarks.recordings import LEAD_S, LOG_WRITERS, Items, bag_messages, write_bag, write_video
 from benchmarks.table import hardware
-from geoloc_ros.flights.folder import write_flight
+from geoloc_ros.flights.folder import append_samples, write_flight
 from geoloc_ros.flights.logs import read_log
 from geoloc_ros.flights.open import open_flight
 from geoloc_ros.flights.options import FlightOptions
@@ -25,6 +25,7 @@ from geoloc_ros.flights.subtitles import read_subtitles
 from geoloc_ros.flights.video import read_cues
 from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.navigation.messages import Frame
+from geoloc_ros.sensors.samples import GRAVITY, IMU_COLUMNS
 from geoloc_ros.sim.world import paint
 
 SIZES = {"VGA": (640, 480), "4K": (3840, 2160)}
@@ -65,6 +66,17 @@ def read_any_log(path: Path) -> object:
     return read_subtitles(path, read_cues(path), None) if path.suffix == ".srt" else read_log(path)
 
 
+def hour_of_imu_s(folder: Path) -> float:
+    """To open a hover with frames at 5 Hz and an IMU at 400 Hz, which is read and checked."""
+    frame = Frame(0, np.zeros((8, 8), np.uint8), 100.0, 90.0, 0.0, 0.0)
+    write_flight(
+        folder, Camera.from_field_of_view(8, 8, 70), ((replace(frame, t_s=i / 5), None) for i in range(18_000))
+    )
+    readings = np.random.default_rng(0).normal((0, 0, 0, 0, 0, -GRAVITY), 0.1, (1_440_000, 6))
+    append_samples(folder / "imu.csv", IMU_COLUMNS, np.column_stack([np.arange(len(readings)) / 400, readings]))
+    return cpu_s(open_flight, folder)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=int, default=10, help="the length of the short flight")
@@ -93,6 +105,7 @@ def main() -> None:
         for suffix, write in LOG_WRITERS.items():
             times = (cpu_s(read_any_log, write(Path(scratch) / f"a{suffix}", items)) for items in logs)
             print(f"| {suffix} |", " | ".join(f"{seconds:.2f}" for seconds in times), "|")
+        print(f"\nA folder with an hour of imu.csv at 400 Hz opens in {hour_of_imu_s(Path(scratch) / 'hour'):.1f} s.")
 
 
 if __name__ == "__main__":

@@ -112,7 +112,9 @@ def _gps(path: Path | None, records: list[Record], notes: list[str]) -> Array:
     for t_s, lat, lon in table.values[(np.abs(table.values[:, 1:3]) > (90, 180)).any(axis=1), :3]:
         raise InputError(f"{path}, at {t_s:.3f} s: {_no_place(lat, lon)}")
     gps, stamps = receiver_samples(table.values), [record.t_s for record in records]
-    if len(gps) and (gps[0, 0] > max(stamps) + _GPS_NEAR_S or gps[-1, 0] < min(stamps) - _GPS_NEAR_S):
+    if not len(gps):
+        notes.append(f"{path.name} holds no fix, so it is left out.")
+    elif gps[0, 0] > max(stamps) + _GPS_NEAR_S or gps[-1, 0] < min(stamps) - _GPS_NEAR_S:
         notes.append(
             f"{path.name} runs from {gps[0, 0]:.1f} to {gps[-1, 0]:.1f} s, but the frames from {min(stamps):.1f} to "
             f"{max(stamps):.1f} s. Stamp both in seconds from one clock."

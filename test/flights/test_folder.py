@@ -182,6 +182,8 @@ def test_a_receiver_s_rows_come_in_order_without_those_that_hold_no_fix(folder):
         open_flight(folder)
     (folder / "gps.csv").write_text("t_s,lat,lon\n1700000000,47,8\n")
     assert "one clock" in open_flight(folder).notes[0]
+    (folder / "gps.csv").write_text("t_s,lat,lon\n1,0,0\n")
+    assert "holds no fix" in open_flight(folder).notes[0]
 
 
 @pytest.mark.parametrize("saved", SAVED)

@@ -8,6 +8,7 @@ import zlib
 import pytest
 
 from benchmarks.recordings import write_video
+from geoloc_ros.flights.folder import write_flight
 
 # The caps count from when the libraries are loaded.
 CAPPED = """
@@ -39,16 +40,18 @@ def png(path, side_px):
 
 
 @pytest.fixture
-def cases(tmp_path, area, items):
+def cases(tmp_path, area, camera, items):
     (tmp_path / "a.vrt").write_text(
         '<VRTDataset rasterXSize="190000" rasterYSize="190000"><SRS>EPSG:32632</SRS>'
         '<GeoTransform>450000,0.5,0,5250000,0,-0.5</GeoTransform><VRTRasterBand dataType="Byte"/></VRTDataset>'
     )
     replay, video = ["replay", "--map", area.path, "-o", "out"], write_video(tmp_path / "v.mp4", items[:2])
+    write_flight(tmp_path / "flight", camera, items[:2])
     return {
         "imagery": ["map", "build", "a.vrt", "-o", "out"],
         "plan": ["map", "check", area.path, "--plan", hollow(tmp_path / "a.plan")],
         "table": [*replay, hollow(tmp_path / "frames.csv")],
+        "imu": [*replay, hollow(tmp_path / "flight/imu.csv").parent],
         "photo": [*replay, png(tmp_path / "a.png", 40_000)],
         "subtitles": [*replay, video, "--log", hollow(tmp_path / "a.srt")],
         "log": [*replay, video, "--log", hollow(tmp_path / "a.ulg"), "--time-offset-s", 0],
@@ -63,6 +66,7 @@ def cases(tmp_path, area, items):
         ("imagery", "limit is 8 billion"),
         ("plan", "limit of 50 MB"),
         ("table", "limit of 100 MB"),
+        ("imu", "limit of 2,000 MB"),
         ("photo", "110 megapixels"),
         ("subtitles", "limit of 200 MB"),
         ("log", "limit of 2 GB"),
