@@ -1,6 +1,6 @@
 """The player node: publishes a recorded flight as a camera's driver and MAVROS would.
 
-It keeps the flight's pace. With `use_sim_time` it publishes /clock instead, and goes as fast as the localizer answers.
+It keeps the flight's pace. With `use_sim_time` it publishes /clock instead, and goes as fast as the nodes answer.
 """
 
 import time
@@ -42,6 +42,7 @@ class PlayerNode(Node):
         self._simulated_clock = self.create_publisher(Clock, "/clock", 10) if simulated else None
         self._answers = self.create_subscription(NavSatFix, "geoloc/fix", self._hear_fix, 10)
         self._localizer = self.create_client(GetState, "localizer/get_state")
+        self._bridge = self.create_client(GetState, "autopilot_bridge/get_state")
         self._answered = self._was_landed = None
         self._spinner = SingleThreadedExecutor()
         self._spinner.add_node(self)
@@ -56,8 +57,9 @@ class PlayerNode(Node):
 
     def _catch_up(self) -> None:
         """A node takes one message from each topic in a round, so two answers mean that it has taken ours."""
-        for _ in range(2):
-            self._wait(_ANSWER_WITHIN_S, self._localizer.call_async(GetState.Request()).done)
+        for client in (self._localizer, self._bridge) * 2:
+            if client.service_is_ready():
+                self._wait(_ANSWER_WITHIN_S, client.call_async(GetState.Request()).done)
 
     def play(self) -> None:
         log = self.get_logger()
@@ -107,12 +109,14 @@ class PlayerNode(Node):
             self._pitot.publish(inertial.pitot_message(header, frame.airspeed_m_s, height_m))
         self._info.publish(conversions.camera_info(header, self._flight.camera))
         self._imu.publish(Imu(header=header, orientation=conversions.orientation(*attitude)))
-        if frame.image is None:
+        if frame.image is None or self._simulated_clock:  # or the image could overtake its own height
             self._catch_up()
+        if frame.image is None:
             return
         self._image.publish(conversions.image_message(header, frame.image))
         if self._simulated_clock:
             self._wait(_ANSWER_WITHIN_S, lambda: self._answered == header.stamp)
+            self._catch_up()
 
 
 def main() -> None:

@@ -23,7 +23,7 @@ def has_stills(flight: Flight) -> bool:
 
 
 def playlist(flight: Flight) -> Iterator[Frame]:
-    """Frames at the flight's own times. Before them comes a moment on the ground with no image, to zero the barometer.
+    """Frames at the flight's own times. If it begins in the air, a moment on the ground comes first, for the barometer.
 
     A flight of stills gives no velocity, so nothing that an autopilot could use. Each is therefore held as a hover.
     """
@@ -49,7 +49,7 @@ def with_imu(flight: Flight, frames: Iterator[Frame]) -> Iterator[tuple[Array, F
 
 def _frames(flight: Flight) -> Iterator[Frame]:
     first = flight.records[0]
-    for before_s in np.arange(_LEAD_IN_S, _TICK_S / 2, -_TICK_S):
+    for before_s in np.arange(0 if first.landed else _LEAD_IN_S, _TICK_S / 2, -_TICK_S):
         yield Frame(first.t_s - float(before_s), None, 0.0, first.yaw_deg, 0.0, 0.0, landed=True)
     random, stills = np.random.default_rng(0), has_stills(flight)
     for _, frame in flight.frames():
