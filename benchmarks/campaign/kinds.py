@@ -131,8 +131,15 @@ def _toward(plan: Plan, near_m: float, side_m: float) -> float:
     return side_m
 
 
+def _calm(plan: Plan) -> None:
+    """A fault that rocking would reveal at once can then stay hidden."""
+    plan.set(gusts=plan.between(0.1, 0.5))
+
+
 def _brisk(plan: Plan) -> None:
-    plan.leg_m = 150
+    """A quiet hover, and then hard starts and corners."""
+    _calm(plan)
+    plan.leg_m, plan.route_s = 150, plan.between(35, 55)
     plan.set(speed=plan.between(12, 16), acceleration=plan.between(6, 9), hover_s=10)
 
 
@@ -198,10 +205,14 @@ def orchard(plan: Plan) -> None:
 
 @hostile
 def upside_down(plan: Plan) -> None:
-    """The camera is mounted half a turn round, or the compass is as wrong, and the flight starts in a hover."""
-    plan.set(
-        hover_s=plan.between(10, 25), **{"compass_deg": 180} if plan.chance(0.5) else {"mount_error_deg": (180, 0, 0)}
-    )
+    """The camera is mounted half a turn round, or the compass is as wrong.
+
+    It starts in a hover, often over a small solar farm, which looks the same from either end.
+    """
+    _calm(plan)
+    plan.route_s, plan.centre_m = plan.between(25, 45), plan.between(15, 40)
+    plan.set(hover_s=plan.between(10, 25), panels_m=plan.between(1, 1.8) * plan.height_m * plan.chance(0.6))
+    plan.set(**{"compass_deg": 180} if plan.chance(0.5) else {"mount_error_deg": (180, 0, 0)})
 
 
 @hostile
@@ -247,11 +258,14 @@ def moving_water(plan: Plan) -> None:
 
 @hostile
 def rain_drops(plan: Plan) -> None:
-    plan.set(drops=int(plan.between(40, 120)))
+    _calm(plan)
+    plan.straight_m = 500
+    plan.set(drops=int(plan.between(50, 150)))
 
 
 @hostile
 def lens_clutter(plan: Plan) -> None:
+    _calm(plan)
     plan.set(clutter=plan.between(0.15, 0.45))
 
 
