@@ -18,7 +18,16 @@ OUTAGE_S = 1.0  # after this long with no fix, PX4 is dead reckoning
 _RENDERING_MINUTES = 5.0
 _HEADER = (
     *("Flights", "Hours", "Events", "An hour", "95% bound", "Flights misled", "Sent", "First fix, s", "Never"),
-    *("Outages an hour", "Longest, s", "Error, m: median", "99%", "worst", "Velocity, m/s RMS", "Events reported"),
+    *(
+        "Outages an hour",
+        "Longest, s",
+        "Error, m: median",
+        "99%",
+        "worst",
+        "Velocity, m/s: RMS",
+        "worst",
+        "Events reported",
+    ),
 )
 
 
@@ -58,7 +67,8 @@ def _row(flights: list[Flown]) -> list[str]:
     row += [f"{len(outages) / hours:.0f}", f"{outages.max(initial=0):.0f}"]
     if len(sent):
         row += [f"{error_m:,.1f}" for error_m in np.percentile(sent["error_m"], [50, 99, 100])]
-        row += [f"{np.sqrt(np.mean(sent['velocity_error_m_s'] ** 2)):.2f}"]
+        errors_m_s = sent["velocity_error_m_s"]
+        row += [f"{np.sqrt(np.mean(errors_m_s**2)):.2f}", f"{errors_m_s.max():.1f}"]
     return [*row, *[""] * (len(_HEADER) - 1 - len(row)), sum(events(flight.reported) for flight in flights)]
 
 

@@ -29,6 +29,7 @@ class Plan:
     drop_m: float = 0.0  # from the relief's highest ground to its lowest
     dem: bool = False  # the map knows the relief
     mapped: Literal["all", "half", "elsewhere"] = "all"
+    turned_twin: bool = False  # the ground under the first waypoint is under the second too, half a turn round
     map_height_m: float | None = None  # that the map is built for, if it is not the flight's
     start_off_m: float | None = None  # the operator gives a start, this far from where the aircraft is switched on
     gps: bool = False  # the receiver reaches the localiser
@@ -140,7 +141,7 @@ def _brisk(plan: Plan) -> None:
     """A quiet hover, and then hard starts and corners."""
     _calm(plan)
     plan.leg_m, plan.route_s = 150, plan.between(35, 55)
-    plan.set(speed=plan.between(12, 16), acceleration=plan.between(6, 9), hover_s=10)
+    plan.set(speed=plan.between(12, 16), acceleration=plan.between(7, 11), hover_s=12)
 
 
 @friendly
@@ -207,11 +208,11 @@ def orchard(plan: Plan) -> None:
 def upside_down(plan: Plan) -> None:
     """The camera is mounted half a turn round, or the compass is as wrong.
 
-    It starts in a hover, often over a small solar farm, which looks the same from either end.
+    It starts in a hover, often over ground of which the map holds a twin that faces the other way.
     """
     _calm(plan)
-    plan.route_s, plan.centre_m = plan.between(25, 45), plan.between(15, 40)
-    plan.set(hover_s=plan.between(10, 25), panels_m=plan.between(1, 1.8) * plan.height_m * plan.chance(0.6))
+    plan.route_s, plan.straight_m, plan.turned_twin = plan.between(25, 45), 350, plan.chance(0.6)
+    plan.set(hover_s=plan.between(10, 25))
     plan.set(**{"compass_deg": 180} if plan.chance(0.5) else {"mount_error_deg": (180, 0, 0)})
 
 
@@ -370,9 +371,9 @@ def wrong_start(plan: Plan) -> None:
 
 @hostile
 def late_stamps(plan: Plan) -> None:
-    plan.height_m = plan.between(120, 180)
+    plan.height_m = plan.between(150, 185)
     _brisk(plan)
-    plan.set(delay_s=plan.between(0.2, 0.45), jitter_s=0.01)
+    plan.set(delay_s=plan.between(0.25, 0.48))
 
 
 @hostile

@@ -60,6 +60,8 @@ def stage(plan: Plan, built_in: bool, scratch: Path) -> Staged:
         plan.drop_m = min(plan.drop_m, 120)
     site = _site(plan, built_in)
     route = _route(plan, site)
+    if plan.turned_twin:
+        site = replace(site, **{date: _twinned(getattr(site, date), site.grid, route) for date in ("flown", "mapped")})
     flown = Ground.of_picture(
         site.flown.rgb, FRAME, site.grid.gsd_m, _relief(plan, site, route[0, :2]), site.flown.mask
     )
@@ -123,6 +125,13 @@ def _route(plan: Plan, site: Site) -> np.ndarray:
         waypoints.append(leg(waypoints[-1], shortest_m, min(plan.leg_m, max(left_m, shortest_m)))[1])
         left_m -= math.dist(*waypoints[-2:])
     return np.column_stack([waypoints, np.full(len(waypoints), plan.height_m)])
+
+
+def _twinned(picture: Picture, grid: Grid, route: np.ndarray) -> Picture:
+    original, twin = grid.to_pixels(route[:2, :2])
+    turned = cv2.warpAffine(picture.rgb, np.column_stack([-np.eye(2), original + twin]), grid.shape[::-1])
+    patch = cv2.circle(np.zeros(grid.shape, np.uint8), twin.astype(int).tolist(), int(route[0, 2] / grid.gsd_m), 1, -1)
+    return Picture(cv2.copyTo(turned, patch, picture.rgb.copy()), picture.mask)
 
 
 def _relief(plan: Plan, site: Site, start: np.ndarray) -> Terrain:
