@@ -79,10 +79,13 @@ def _altered(name: str, how: str) -> Path:
     return path
 
 
+def transform(grid: Grid) -> rasterio.Affine:
+    return rasterio.Affine(grid.gsd_m, 0, grid.east_m, 0, -grid.gsd_m, grid.north_m)
+
+
 def _write(path: Path, rgb: np.ndarray, mask: np.ndarray, frame: LocalFrame, grid: Grid) -> None:
-    place = rasterio.Affine(grid.gsd_m, 0, grid.east_m, 0, -grid.gsd_m, grid.north_m)
     with rasterio.MemoryFile() as memory:
-        with memory.open("GTiff", grid.columns, grid.rows, 3, frame.crs, place, "uint8") as file:
+        with memory.open("GTiff", grid.columns, grid.rows, 3, frame.crs, transform(grid), "uint8") as file:
             file.write(np.moveaxis(rgb, -1, 0))
             file.write_mask(mask)
         write_whole(path, memory.read())  # as several processes may ask for it at once

@@ -2,7 +2,6 @@
 
 import argparse
 import hashlib
-import itertools
 import os
 import sys
 from functools import partial
@@ -17,7 +16,7 @@ from benchmarks.table import hardware, one_thread
 from geoloc_ros.errors import InputError
 from geoloc_ros.jobs import rank, share, wait_for
 
-_FLIGHTS_PER_SEED = 100_000
+_FLIGHTS_PER_SEED = 1_000_000
 _MAX_HOURS = 2000
 _ROOT = places.RUNS.parent
 
@@ -25,13 +24,13 @@ _ROOT = places.RUNS.parent
 def seeds(hours: float, seed: int, kinds: list[str]) -> list[int]:
     """The flights that make up at least this many hours. A longer campaign begins with a shorter one's."""
     chosen, left_s = [], hours * 3600
-    for flight in itertools.count(seed * _FLIGHTS_PER_SEED):
+    for flight in range(seed * _FLIGHTS_PER_SEED, (seed + 1) * _FLIGHTS_PER_SEED):
         if left_s <= 0:
-            break
+            return chosen
         if not kinds or kind_of(flight) in kinds:
             chosen.append(flight)
             left_s -= draw_plan(flight).least_s
-    return chosen
+    raise InputError(f"One seed does not hold {hours:g} hours of these kinds. Run several seeds.")
 
 
 def version(built_in: bool) -> str:
@@ -47,7 +46,11 @@ def run(flights: list[int], built_in: bool, folder: Path, workers: int) -> list[
     """Fly this process's share of those that have no result yet."""
     folder.mkdir(parents=True, exist_ok=True)
     paths = {flight: folder / f"{flight}.npz" for flight in flights}
-    left = [(flight, path) for flight, path in share(list(paths.items())) if not path.exists()]
+    ours = share(list(paths.items()))
+    for _, path in ours:
+        if path.exists() and Flown.read(path).crash:  # its cause may have passed, as a full disk does
+            path.unlink()
+    left = [(flight, path) for flight, path in ours if not path.exists()]
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", GEOLOC_RUNTIME="cpu")
     with get_context("spawn").Pool(workers, one_thread) as pool:
         for done, line in enumerate(pool.imap_unordered(partial(fly_into, built_in), left), 1):

@@ -12,9 +12,9 @@ from benchmarks.campaign.flying import Flown
 from benchmarks.campaign.kinds import FRIENDLY, HOSTILE
 from benchmarks.table import met, show
 from geoloc_ros.autopilot.sender import PERIOD_S
-from geoloc_ros.flights.score import bound_m, gaps_s
+from geoloc_ros.autopilot.settings import Sending
+from geoloc_ros.flights.score import OUTAGE_S, bound_m, gaps_s
 
-OUTAGE_S = 1.0  # after this long with no fix, PX4 is dead reckoning
 _RENDERING_MINUTES = 5.0
 _HEADER = (
     *("Flights", "Hours", "Events", "An hour", "95% bound", "Flights misled", "Sent", "First fix, s", "Never"),
@@ -26,7 +26,8 @@ _HEADER = (
         "worst",
         "Velocity, m/s: RMS",
         "worst",
-        "Events reported",
+        "All positions: events",
+        "median error, m",
     ),
 )
 
@@ -64,12 +65,15 @@ def _row(flights: list[Flown]) -> list[str]:
     row = [len(flights), f"{hours:.2f}", sum(counts), f"{sum(counts) / hours:.1f}"]
     row += [f"{upper_bound(sum(counts), hours):.1f}", np.count_nonzero(counts), f"{availability(flights):.1%}"]
     row += [f"{np.median(firsts_s):.1f}".replace("inf", "never"), np.isinf(firsts_s).sum()]
-    row += [f"{len(outages) / hours:.0f}", f"{outages.max(initial=0):.0f}"]
     if len(sent):
+        row += [f"{len(outages) / hours:.0f}", f"{outages.max(initial=0):.0f}"]
         row += [f"{error_m:,.1f}" for error_m in np.percentile(sent["error_m"], [50, 99, 100])]
         errors_m_s = sent["velocity_error_m_s"]
         row += [f"{np.sqrt(np.mean(errors_m_s**2)):.2f}", f"{errors_m_s.max():.1f}"]
-    return [*row, *[""] * (len(_HEADER) - 1 - len(row)), sum(events(flight.reported) for flight in flights)]
+    row += [""] * (len(_HEADER) - 2 - len(row))
+    reported_m = np.concatenate([flight.reported["error_m"] for flight in flights])
+    median = f"{np.median(reported_m):.1f}" if len(reported_m) else ""
+    return [*row, sum(events(flight.reported) for flight in flights), median]
 
 
 def _groups(flights: list[Flown]) -> Iterable[tuple[str, list[Flown]]]:
@@ -77,8 +81,14 @@ def _groups(flights: list[Flown]) -> Iterable[tuple[str, list[Flown]]]:
     for name, kinds in (("friendly", FRIENDLY), ("hostile", HOSTILE)):
         groups |= {f"`{kind}`": lambda flight, kind=kind: flight.kind == kind for kind in kinds}
         groups[f"**All {name}**"] = lambda flight, kinds=kinds: flight.kind in kinds
-    groups["Friendly, on a map of another date"] = lambda flight: not flight.hostile and flight.dates > 1
-    groups["Friendly, on a recoloured map"] = lambda flight: not flight.hostile and flight.dates == 1
+
+    def low(flight: Flown) -> bool:
+        """Above the ceiling nothing is sent, so those hours say nothing of the rate of events."""
+        return not flight.hostile and flight.height_m < Sending().ceiling_m
+
+    groups["Friendly, under the ceiling"] = low
+    groups["Those on a map of another date"] = lambda flight: low(flight) and flight.dates > 1
+    groups["Those with no things added either"] = lambda flight: low(flight) and flight.dates > 1 and not flight.added
     groups["**All**"] = lambda flight: True
     return ((name, chosen) for name, test in groups.items() if (chosen := list(filter(test, flights))))
 

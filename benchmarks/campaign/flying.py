@@ -39,6 +39,7 @@ class Flown:
     hostile: bool
     imagery: str = ""
     dates: int = 0
+    added: bool = False  # generated things stand both in the flight and in its map
     height_m: float = math.nan
     duration_s: float = 0.0
     frames: int = 0
@@ -70,6 +71,7 @@ def fly(seed: int, built_in: bool) -> Flown:
             began = time.process_time()
             staged = stage(plan, built_in, Path(scratch))
             flown.imagery, flown.dates = staged.site.source.name, len(staged.site.source.dates)
+            flown.added = staged.scene.changes_map
             flown.height_m, flown.staging_s = plan.height_m, time.process_time() - began
             area = Map.open(staged.build_map(Path(scratch)))
             flown.mapping_s = time.process_time() - began - flown.staging_s

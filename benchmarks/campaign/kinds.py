@@ -107,7 +107,8 @@ def _ordinary(plan: Plan) -> None:
     plan.set(height_share=plan.between(0, 0.03), focal_share=plan.rng.normal(0, 0.01), vibration=plan.scaled(0.5, 2))
     plan.set(mount_error_deg=tuple(plan.rng.normal(0, 0.7, 3)), delay_s=plan.between(0, 0.04), jitter_s=0.002)
     plan.set(readout_s=plan.between(0.005, 0.03) * plan.chance(0.5), dropouts=0.02 * plan.chance(0.2))
-    plan.set(buildings=plan.between(0, 0.08), trees=plan.between(0, 0.15), lean_deg=plan.between(0, 15))
+    if plan.chance(0.7):  # they stand in the map too, which gives the matcher landmarks that the imagery may lack
+        plan.set(buildings=plan.between(0, 0.08), trees=plan.between(0, 0.15), lean_deg=plan.between(0, 15))
 
 
 def _hills(plan: Plan) -> None:
@@ -224,6 +225,7 @@ def leaning_trees(plan: Plan) -> None:
 @hostile
 def wrong_map(plan: Plan) -> None:
     plan.mapped = "elsewhere"
+    plan.set(buildings=0, trees=0)
 
 
 @hostile

@@ -9,11 +9,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 import rasterio
+from rasterio.enums import Resampling
+from rasterio.vrt import WarpedVRT
 
 from benchmarks import places
 from geoloc_ros.geometry.geodesy import LocalFrame
 from geoloc_ros.geometry.grid import Grid
-from geoloc_ros.maps.elevation import read_terrain
 from geoloc_ros.sim import world
 from geoloc_ros.sim.noise import fractal
 
@@ -53,7 +54,7 @@ def sources(built_in: bool) -> list[Source]:
         Source("naip-years", ("first", "last"), 40, 260, 2),
         Source("prairie", prairie, 260, 2000, 4),
         *(Source(name, (name,), 40, highest_m, 0.4) for name, highest_m in one_date.items()),
-        Source("hamlet", ("hamlet",), 40, 80, 1, "hamlet-dsm"),
+        Source("hamlet", ("hamlet",), 40, 80, 5, "hamlet-dsm"),
         Source("mountains", ("mountains",), 600, 2000, 1),
     ]
 
@@ -88,9 +89,8 @@ def draw_site(rng: np.random.Generator, source: Source, height_m: float) -> Site
     mapped = pictures[1] if len(pictures) > 1 else Picture(_other_date(pictures[0].rgb, rng), pictures[0].mask)
     surface = None
     if source.surface:
-        model = read_terrain(places.raster(source.surface), places.imagery(dates[0]).frame, grid, None, None)
-        pixels = np.stack(np.meshgrid(np.arange(grid.columns), np.arange(grid.rows)), -1)
-        surface = np.where(pictures[0].mask, turn(model.elevation(grid.to_ground(pixels)).astype(np.float32)), np.nan)
+        elevations = _read_elevations(places.raster(source.surface), places.imagery(dates[0]).frame, grid)
+        surface = np.where(pictures[0].mask, turn(elevations), np.nan)
     return Site(source, Grid.around(0, 0, grid.gsd_m, *mapped.mask.shape), pictures[0], mapped, surface)
 
 
@@ -154,8 +154,15 @@ def _other_date(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return cv2.multiply(image, cv2.merge([light] * 3), scale=1 / 128)
 
 
+def _read_elevations(path: Path, frame: LocalFrame, grid: Grid) -> np.ndarray:
+    """NaN where the model has none."""
+    place = {"crs": frame.crs, "transform": places.transform(grid), "width": grid.columns, "height": grid.rows}
+    with rasterio.open(path) as file, WarpedVRT(file, resampling=Resampling.bilinear, **place) as warped:
+        return warped.read(1, masked=True).astype(np.float32).filled(np.nan)
+
+
 def write_elevations(path: Path, grid: Grid, heights: np.ndarray) -> Path:
-    place = rasterio.Affine(grid.gsd_m, 0, grid.east_m, 0, -grid.gsd_m, grid.north_m)
-    with rasterio.open(path, "w", "GTiff", grid.columns, grid.rows, 1, FRAME.crs, place, "float32", np.nan) as file:
+    place = FRAME.crs, places.transform(grid)
+    with rasterio.open(path, "w", "GTiff", grid.columns, grid.rows, 1, *place, "float32", np.nan) as file:
         file.write(heights.astype(np.float32), 1)
     return path

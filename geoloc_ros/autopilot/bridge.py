@@ -40,8 +40,10 @@ class Reading(NamedTuple):
 
 
 class Bridge:
-    def __init__(self, settings: BridgeSettings, clock: Clock) -> None:
+    def __init__(self, settings: BridgeSettings, clock: Clock, first: bool = False) -> None:
+        """`first` says that no bridge ran before this one, whose last fix the autopilot could still be repeating."""
         self.settings = settings
+        self._stale_echo_s = 0.0 if first else _STALE_ECHO_S
         self._watch = Watch(clock)
         self._sender = Sender(settings.delay_s)
         self._encoder = Encoder(settings.route, settings.system_id, settings.delay_s)
@@ -98,7 +100,7 @@ class Bridge:
         if degrees_e7(lat, lon) in self._places_sent:
             self._watch.mark("echo")
             return None
-        if self._running_s < _STALE_ECHO_S or (instance > 0 and self._watch.age(("receiver", 0)) < _HEARD_S):
+        if self._running_s < self._stale_echo_s or (instance > 0 and self._watch.age(("receiver", 0)) < _HEARD_S):
             return None
         self._watch.mark(("receiver", instance))
         t_s = self._watch.now() - _RECEIVER_DELAY_S

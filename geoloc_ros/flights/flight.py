@@ -48,6 +48,7 @@ class Flight:
     gimbal: bool = False  # the angles are a gimbal's own
     imu: Array = field(default_factory=no_samples)  # (N, 7) as `IMU_COLUMNS`, in order of time
     gps: Array = field(default_factory=no_samples)  # (N, 7) as `GPS_COLUMNS`: what a receiver said, right or wrong
+    jammed: bool = False  # a receiver was recorded, but never had a fix
     true_velocities: dict[str, tuple[float, float, float]] = field(default_factory=dict)  # north, east, down
 
     def settings(self, given: Settings) -> Settings:

@@ -39,6 +39,7 @@ def open_folder(frames_csv: Path, options: FlightOptions) -> Flight:
     camera = given_camera(options, width, height) or read_camera(folder / "camera.yaml")
     notes, files = table.notes, {file.name.lower(): file for file in sorted(folder.iterdir()) if file.is_file()}
     truth, velocities = _truth(files.get("truth.csv"), {record.name for record in records}, notes)
+    gps = _gps(files.get("gps.csv"), records, notes)
     return Flight(
         folder,
         camera,
@@ -47,7 +48,8 @@ def open_folder(frames_csv: Path, options: FlightOptions) -> Flight:
         truth,
         notes,
         imu=read_imu(files["imu.csv"], records, options.gimbal, notes) if "imu.csv" in files else no_samples(),
-        gps=_gps(files.get("gps.csv"), records, notes),
+        gps=gps,
+        jammed="gps.csv" in files and not len(gps),
         true_velocities=velocities,
     )
 
@@ -113,7 +115,7 @@ def _gps(path: Path | None, records: list[Record], notes: list[str]) -> Array:
         raise InputError(f"{path}, at {t_s:.3f} s: {_no_place(lat, lon)}")
     gps, stamps = receiver_samples(table.values), [record.t_s for record in records]
     if not len(gps):
-        notes.append(f"{path.name} holds no fix, so it is left out.")
+        notes.append(f"{path.name} holds no fix.")
     elif gps[0, 0] > max(stamps) + _GPS_NEAR_S or gps[-1, 0] < min(stamps) - _GPS_NEAR_S:
         notes.append(
             f"{path.name} runs from {gps[0, 0]:.1f} to {gps[-1, 0]:.1f} s, but the frames from {min(stamps):.1f} to "

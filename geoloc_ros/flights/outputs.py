@@ -11,7 +11,7 @@ import numpy as np
 from geoloc_ros.flights.flight import Flight
 from geoloc_ros.flights.replay import Result
 from geoloc_ros.flights.report import write_report
-from geoloc_ros.flights.score import Score, score
+from geoloc_ros.flights.score import OUTAGE_S, Score, score
 from geoloc_ros.flights.tracks import TRACKS, write_tracks
 from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.messages import Status
@@ -85,7 +85,8 @@ def _describe(scored: Score) -> list[str]:
     if scored.placed:
         held = f" The 95% ellipse holds the truth in {scored.coverage:.0%} of frames." if len(errors) else ""
         lines.append(f"Median sigma: {scored.median_sigma_m:.1f} m.{held}")
-    for reason, count in (scored.withheld or scored.reasons).most_common(1):
+    if scored.leading:
+        reason, count = scored.leading
         lines.append(f"Leading refusal: {reason.name}, in {count:,} of the frames. {reason.text}")
     return lines
 
@@ -97,4 +98,4 @@ def _sent(scored: Score) -> str:
     return (
         f"Sent to the autopilot: {share:g}% ({count:,} of {scored.frames:,} frames). "
         f"First sent after {scored.first_sent_s:.1f} s; longest gap after that {scored.longest_gap_s:.1f} s."
-    )
+    ) + (f" Gaps of over {OUTAGE_S:g} s, in which it must dead-reckon: {scored.outages:,}." if scored.outages else "")

@@ -68,11 +68,12 @@ def replay(
 def receiver(flight: Flight, jam_at_s: float) -> Array:
     """The receiver's samples until this long after the first frame. The truth stands in where none are recorded."""
     samples = flight.gps
-    if not len(samples):
+    if not (len(samples) or flight.jammed):
         known = (record for record in flight.records if record.name in flight.truth)
         samples = np.array([(each.t_s, *flight.truth[each.name], _TRUTH_SIGMA_M, *[np.nan] * 3) for each in known])
-    if not len(samples):
-        raise InputError(f"{flight.path} holds no GPS. Leave out --gps and --jam-at.")
+        if not len(samples):
+            raise InputError(f"{flight.path} holds no GPS. Leave out --gps and --jam-at.")
+        flight.notes.append("No receiver is recorded, so the truth stood in for one, and may flatter the errors.")
     return np.asarray(samples[samples[:, 0] < flight.records[0].t_s + jam_at_s])
 
 

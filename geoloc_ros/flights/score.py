@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from geoloc_ros.arrays import Array
-from geoloc_ros.autopilot.causes import Finding, Level
+from geoloc_ros.autopilot.causes import Cause, Finding, Level
 from geoloc_ros.flights.flight import Flight
 from geoloc_ros.flights.replay import Result
 from geoloc_ros.geometry.geodesy import LatLon, offset_m
@@ -16,6 +16,9 @@ from geoloc_ros.navigation.messages import Position, Status
 
 FALSE_SIGMAS = 5.0  # PX4's own gate
 FALSE_M = 10.0
+OUTAGE_S = 1.0  # after this long with no fix, PX4 is dead reckoning
+_START_UP_S = 5.0  # a first search that is over by then has met no trouble
+_STAMP_S = 0.01  # by which a camera's period may vary
 ELLIPSE_95 = -2 * math.log(0.05)  # the squared Mahalanobis distance that holds 95% in two dimensions
 
 
@@ -51,10 +54,11 @@ class Score:
 
     statuses: Counter[Status]
     reasons: Counter[Finding]  # for not sending a frame's position, or else for not matching it
-    withheld: Counter[Finding]  # the first kind alone
+    leading: tuple[Finding, int] | None  # the commonest of them that calls for advice
     sent: Array  # for each frame, whether the autopilot would get it
     first_sent_s: float  # after the first frame; infinite if none is sent
     longest_gap_s: float  # between sent frames, or from the last to the flight's end
+    outages: int  # of those gaps
     velocity_errors: Array  # m/s in three axes, of the sent frames that have a true velocity
     misses: list[Miss | None]  # for each frame; None without both a position and a truth
     median_sigma_m: float
@@ -95,19 +99,25 @@ class Score:
 def score(results: Iterable[Result], flight: Flight) -> Score:
     results, truth = list(results), flight.truth
     estimates = [result.estimate for result in results]
-    withheld = Counter(result.withheld for result in results if result.withheld)
-    unmatched = Counter(each.estimate.reason for each in results if each.sent and each.estimate.reason)
     # A clock that was reset, or a stamp out of order, adds no time.
     steps_s = np.diff(np.array([estimate.t_s for estimate in estimates]), prepend=math.inf)
     elapsed_s, sent = np.cumsum(np.fmax(steps_s, 0)), np.array([result.sent for result in results], bool)
     velocities = ((each.estimate.position, flight.true_velocities.get(each.name)) for each in results if each.sent)
+    first_sent_s = float(elapsed_s[sent].min(initial=math.inf))
+    gaps = gaps_s(elapsed_s[sent], elapsed_s.max(initial=0))
+    reasons = [result.withheld or _unmatched(result) for result in results]
+    telling = Counter(filter(None, reasons[int(sent.argmax()) if first_sent_s <= _START_UP_S else 0 :]))
+    stills = not any(estimate.position and estimate.position.velocity_ned for estimate in estimates)
+    if stills and len(telling) > 1:  # every one that is placed has this reason, which would hide why the rest are not
+        del telling[Cause.NO_VELOCITY.found()]
     return Score(
         Counter(estimate.status for estimate in estimates),
-        withheld + Counter({Finding.of(refusal, Level.ERROR): count for refusal, count in unmatched.items()}),
-        withheld,
+        Counter(filter(None, reasons)),
+        next(iter(telling.most_common(1)), None),
         sent,
-        float(elapsed_s[sent].min(initial=math.inf)),
-        float(gaps_s(elapsed_s[sent], elapsed_s.max(initial=0)).max(initial=0)),
+        first_sent_s,
+        float(gaps.max(initial=0)),
+        int((gaps > OUTAGE_S + _STAMP_S).sum()),
         np.array([math.dist(at.velocity_ned, true) for at, true in velocities if true and at and at.velocity_ned]),
         [
             miss(result.estimate.position, truth[result.name])
@@ -118,6 +128,10 @@ def score(results: Iterable[Result], flight: Flight) -> Score:
         _median([estimate.position.sigma_m for estimate in estimates if estimate.position]),
         _median([result.ms for result in results]),
     )
+
+
+def _unmatched(result: Result) -> Finding | None:
+    return Finding.of(result.estimate.reason, Level.ERROR) if result.estimate.reason else None
 
 
 def _median(values: list[float]) -> float:

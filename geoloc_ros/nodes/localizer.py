@@ -141,7 +141,9 @@ class LocalizerNode(ManagedNode):
             return
         message, readings = ready
         airspeed_m_s = self._airspeed.at(readings, self._sensors.zero_m)
-        frame = replace(readings, image=conversions.picture(message), airspeed_m_s=airspeed_m_s)
+        frame = replace(
+            readings, image=conversions.picture(message), airspeed_m_s=airspeed_m_s, zoom=self._navigator.zoom
+        )
         if estimate := self._navigator.step(frame):
             self._publish_estimate(message.header.stamp, frame, estimate)
         if self._recorder and self._navigator.camera:

@@ -107,7 +107,7 @@ class PlayerNode(Node):
         self._altitude.publish(Altitude(header=header, monotonic=float(height_m)))
         if frame.airspeed_m_s is not None:
             self._pitot.publish(inertial.pitot_message(header, frame.airspeed_m_s, height_m))
-        self._info.publish(conversions.camera_info(header, self._flight.camera))
+        self._info.publish(conversions.camera_info(header, self._flight.camera.zoomed(frame.zoom)))
         self._imu.publish(Imu(header=header, orientation=conversions.orientation(*attitude)))
         if frame.image is None or self._simulated_clock:  # or the image could overtake its own height
             self._catch_up()

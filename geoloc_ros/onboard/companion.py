@@ -65,7 +65,7 @@ class Companion:
         self.navigator = Navigator(lambda lens: Localizer(area, lens, setup.settings, live), self._ground, self._clock)
         self.navigator.use_camera(camera)
         self.navigator.hint = setup.start
-        self._bridge = Bridge(BridgeSettings(**setup.sending.model_dump()), self._clock)
+        self._bridge = Bridge(BridgeSettings(**setup.sending.model_dump()), self._clock, first=True)
         self._waiting: deque[Outcome] = deque()
         self._stopped = Cause.NO_POSITION.found()  # why the bridge last had nothing to send
 

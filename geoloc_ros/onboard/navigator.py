@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 from geoloc_ros.autopilot.causes import Cause, Finding, Level
 from geoloc_ros.errors import InputError, Refusal
@@ -19,6 +20,11 @@ _OF_THE_CAMERA = (Refusal.UNREADABLE_FRAME, Refusal.WRONG_SIZE, Refusal.BAD_STAM
 _log = logging.getLogger(__name__)
 
 
+def _same_but_for_zoom(camera: Camera, other: Camera) -> bool:
+    same_aspect = math.isclose(camera.fx / camera.fy, other.fx / other.fy, rel_tol=1e-4)
+    return same_aspect and replace(camera, fx=other.fx, fy=other.fy) == other
+
+
 class Navigator:
     def __init__(self, make_localizer: Callable[[Camera], Localizer], ground: Ground, clock: Clock) -> None:
         self._make_localizer, self._ground, self._watch = make_localizer, ground, Watch(clock)
@@ -28,6 +34,7 @@ class Navigator:
         self.error: Exception | None = None  # that the last frame raised
         self.hint: LatLon | None = None  # where to look first, if the next frame is taken in the air
         self.camera: Camera | None = None
+        self.zoom = 1.0  # of the latest camera, over the one that tracking began with
         self.estimate: Estimate | None = None
 
     @property
@@ -35,9 +42,11 @@ class Navigator:
         return self.estimate is not None and self.estimate.position is not None
 
     def use_camera(self, camera: Camera | None) -> None:
-        """A camera that changes its size or calibration starts the tracking afresh. None is an uncalibrated one."""
-        if camera != self.camera:
-            self.camera, self.estimate = camera, None
+        """A new focal length is a zoom. Any other change starts the tracking afresh. None is an uncalibrated one."""
+        if camera and self.camera and _same_but_for_zoom(camera, self.camera):
+            self.zoom = camera.fx / self.camera.fx
+        elif camera != self.camera:
+            self.camera, self.zoom, self.estimate = camera, 1.0, None
             self.localizer = self._make_localizer(camera) if camera else None
 
     def hear_receiver(self, place: LatLon, sigma_m: float) -> None:

@@ -117,10 +117,11 @@ class Simulation:
         places = self.motion.position(t_s)
         clearances = self.takeoff_elevation_m - places[:, 2] - self._ground.top_m(places[:, :2])
         if clearances.min() <= 0:
-            raise InputError(
-                f"The route meets the ground after {t_s[np.argmax(clearances <= 0)]:.0f} s. "
-                f"Fly at least {math.ceil(1 - clearances.min())} m higher, or take off and land on level ground."
-            )
+            first = np.argmax(clearances <= 0)
+            advice = f"Fly at least {math.ceil(1 - clearances.min())} m higher"
+            if self.motion.takeoff and (first == 0 or not self.motion.airborne(t_s[clearances <= 0]).all()):
+                advice = "A take-off or a landing is not on clear, level ground. Choose the places with --plan"
+            raise InputError(f"The route meets the ground after {t_s[first]:.0f} s. {advice}.")
         return float(-places[:, 2].min())
 
     def _landed(self, t_s: float) -> bool:

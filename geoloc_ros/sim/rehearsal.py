@@ -65,7 +65,7 @@ class Rehearsal:
             "Give --plan or --pattern, not both.": mission.plan and mission.pattern,
             "A wing cannot hover, stop or be carried. Leave out --hover-s, --stops and --carry-m.": wing
             and (mission.hover_s or mission.stops or mission.carry_m),
-            "--carry-m needs --takeoff.": mission.carry_m and not mission.takeoff,
+            "--carry-m and --stops need --takeoff.": (mission.carry_m or mission.stops) and not mission.takeoff,
             "--power-off needs --carry-m.": self.faults.power_off and not mission.carry_m,
             "--slew-deg needs --gimbal.": self.payload.slew_deg and not self.payload.gimbal,
         }

@@ -56,6 +56,8 @@ class Wing(Motion):
         t = np.arange(-_LEAD_S, longest_s, STEP_S)
         wind = air.velocity(t, seed)
         flown = _Autopilot(guide, speed_m_s, np.array([*air.wind_ne, 0.0]), pad_s).fly(wind)
+        if takeoff and -flown[:, 2].min() < route[:, 2].min() / 2:
+            raise InputError("The route is too short for a wing to climb and glide down. Give a longer or a lower one.")
         t, wind = t[: len(flown)], wind[: len(flown)]
         self.duration_s = float(t[-1]) - _LEAD_S
         self._follow(t, averaged(flown[:, :3], *_SMOOTHING_S))

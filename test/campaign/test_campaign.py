@@ -83,6 +83,16 @@ def test_both_dates_of_a_site_are_turned_alike(data, seed):
     assert math.hypot(*shift) * site.grid.gsd_m < 2
 
 
+@pytest.mark.parametrize("name", ["hamlet", "naip-years", "prairie"])
+def test_a_flight_can_be_staged_over_each_sort_of_imagery(data, name, monkeypatch, tmp_path):
+    source = next(source for source in sites.sources(False) if source.name == name)
+    monkeypatch.setattr(sites, "sources", lambda built_in: [source])
+    staged = stage(replace(draw_plan(first("multicopter")), height_m=source.lowest_m + 30), False, tmp_path)
+    assert staged.site.source is source
+    assert (staged.site.surface is not None) == (name == "hamlet")
+    assert next(iter(staged.simulation))[0].image.std() > 3
+
+
 @pytest.fixture
 def brief(monkeypatch):
     """Each flight is cut to 12 s."""

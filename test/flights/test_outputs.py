@@ -10,13 +10,13 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from geoloc_ros.autopilot.causes import Finding, Level
+from geoloc_ros.autopilot.causes import Cause, Finding, Level
 from geoloc_ros.errors import Refusal
 from geoloc_ros.flights.flight import Flight
 from geoloc_ros.flights.images import decode_image
 from geoloc_ros.flights.outputs import write_outputs
 from geoloc_ros.flights.replay import Result, preview, preview_stride
-from geoloc_ros.flights.score import miss
+from geoloc_ros.flights.score import miss, score
 from geoloc_ros.geometry.attitude import rotation
 from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.geometry.geodesy import moved
@@ -102,7 +102,7 @@ def test_the_summary_gives_errors_and_the_leading_refusal(summary):
         "in 80% of",
     ):
         assert part in str(summary)
-    assert f"no_match, in 1 of the frames. {Refusal.NO_MATCH.advice}" in str(summary)
+    assert f"no_match, in 2 of the frames. {Refusal.NO_MATCH.advice}" in str(summary)
 
 
 def test_the_summary_leads_with_what_the_autopilot_gets(summary, tmp_path, flight, results, area):
@@ -113,7 +113,17 @@ def test_the_summary_leads_with_what_the_autopilot_gets(summary, tmp_path, fligh
         replace(result, withheld=results[4].withheld) if index != 1 else result for index, result in enumerate(results)
     ]
     late = write_outputs(tmp_path, flight, held, area, report=False)
-    assert late.lines[0].endswith("First sent after 0.5 s; longest gap after that 2.0 s.")
+    assert late.lines[0].endswith(
+        "after 0.5 s; longest gap after that 2.0 s. Gaps of over 1 s, in which it must dead-reckon: 1."
+    )
+
+
+def test_neither_a_quick_first_search_nor_the_nature_of_stills_is_the_leading_refusal(flight, results):
+    placed, lost = results[0], results[4]
+    assert score([replace(lost, estimate=replace(lost.estimate, t_s=-1)), placed], flight).leading is None
+    estimate = replace(placed.estimate, position=replace(placed.estimate.position, velocity_ned=None))
+    still = replace(placed, estimate=estimate, withheld=Cause.NO_VELOCITY.found())
+    assert score([still, still, lost], flight).leading == (lost.withheld, 1)
 
 
 def test_fixes_csv_has_a_row_for_each_frame_and_no_formula(summary, results):

@@ -130,6 +130,23 @@ def test_the_start_and_the_settings_reach_the_localizer(tmp_path, flown, area):
     assert float(rows[0]["sigma_m"]) >= 9
 
 
+def test_the_receiver_is_heard_only_when_asked_for_and_the_truth_never_replaces_a_jammed_one(tmp_path, flown, area):
+    pad, spoofed = (47.3975, 8.5455), (47.399, 8.5455)
+    frames = [replace(flown[index][0], height_m=0, landed=True) for index in range(10)]
+    write_flight(tmp_path, CAMERA, [(frame, pad) for frame in frames])
+
+    def last_place(*options):
+        rows, printed = replay(tmp_path, tmp_path / "out", "--map", area.path, "--no-report", *options)
+        return place(rows[-1]) if rows[-1]["sent"] == "1" else None, "truth stood in" in printed
+
+    assert last_place() == (None, False)
+    assert last_place("--gps") == (pytest.approx(pad, abs=1e-6), True)
+    (tmp_path / "gps.csv").write_text("t_s,lat,lon,sigma_m\n0.1,,,\n")
+    assert last_place("--gps") == (None, False)
+    (tmp_path / "gps.csv").write_text("t_s,lat,lon,sigma_m\n0.1,{},{},1\n0.5,{},{},1\n".format(*pad, *spoofed))
+    assert last_place("--jam-at", 0.4) == (pytest.approx(pad, abs=1e-6), False)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -82,6 +82,14 @@ def test_a_position_that_cannot_be_sent_for_want_of_a_velocity_is_named(bench):
     assert bench.named() == {"no_velocity"}
 
 
+def test_a_new_focal_length_is_a_zoom_and_a_new_size_starts_afresh(bench):
+    bench.step(landed=True)
+    bench.onboard.use_camera(Camera.from_field_of_view(64, 48, 70).zoomed(1.5))
+    assert (bench.onboard.zoom, bench.onboard.placed) == (pytest.approx(1.5), True)
+    bench.onboard.use_camera(Camera.from_field_of_view(32, 24, 70))
+    assert (bench.onboard.zoom, bench.onboard.placed) == (1, False)
+
+
 def test_one_bad_stamp_is_not_passed_on_as_lost(bench):
     bench.puppet.reason = Refusal.BAD_STAMP
     assert bench.step(landed=False) is None

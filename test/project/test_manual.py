@@ -89,5 +89,8 @@ def test_the_readme_and_the_python_example_run_as_written(tmp_path, monkeypatch,
     (tmp_path / "geoloc-demo").mkdir()
     (tmp_path / "geoloc-demo" / "map").symlink_to(default_map())
     (tmp_path / "geoloc-demo" / "flight").symlink_to(tmp_path / "my-flight")
-    exec(blocks(ROOT / "docs" / "how-it-works.md", "python")[0], {})
-    assert len(capsys.readouterr().out.splitlines()) == 60
+    names = {}
+    for block in blocks(ROOT / "docs" / "how-it-works.md", "python"):
+        exec(block, names)
+        assert len(printed := capsys.readouterr().out.splitlines()) == 60
+    assert printed[-1] == "59.0 sent"

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from geoloc_ros.cli.main import app
 from geoloc_ros.nodes.conversions import seconds
 from geoloc_ros.nodes.player import SIMULATED_START_S
-from geoloc_ros.sim.flight import Simulation
+from geoloc_ros.sim.flight import Rig, Simulation
 from geoloc_ros.sim.folders import save_flight
 from geoloc_ros.sim.motion import Air
 from geoloc_ros.sim.multicopter import Multicopter
@@ -20,11 +20,11 @@ from geoloc_ros.sim.wing import Wing
 
 
 def from_the_pad(ground):
-    """It climbs blind from its start, locks, and loses its camera for a while."""
+    """It climbs blind from its start, locks, zooms, and loses its camera for a while."""
     motion = Multicopter(np.array([(0, 0, 45), (100, 150, 60)], float), takeoff=True)
     faults = Faults(frozen_camera=True, fault_at_s=30, fault_for_s=4)
     start = "{:.8f},{:.8f}".format(*ground.frame.to_geodetic(0.0, 0.0))
-    return Simulation(ground, motion, duration_s=40, faults=faults), {"start": start}
+    return Simulation(ground, motion, Rig(zoom=1.3), duration_s=40, faults=faults), {"start": start}
 
 
 def banking_under_the_ceiling(ground):

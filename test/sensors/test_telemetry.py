@@ -43,7 +43,9 @@ def test_samples_are_interpolated_the_short_way_round():
     for t_s, height_m, lon in ((0, 100, 179.9), (0.1, math.nan, math.nan), (0.2, 104, -179.7)):
         telemetry.add_height(t_s, height_m)
         telemetry.add_truth(t_s, 10, lon)
-    assert (telemetry.attitude(0.1)[0], telemetry.height(0.1), *telemetry.truth(0.1)) == pytest.approx((5, 102, 10, -179.9))
+    assert (telemetry.attitude(0.1)[0], telemetry.height(0.1), *telemetry.truth(0.1)) == pytest.approx(
+        (5, 102, 10, -179.9)
+    )
 
 
 def test_nothing_is_made_up_across_a_gap_or_from_a_null_quaternion():

@@ -129,6 +129,11 @@ def test_a_wing_flies_a_fixed_wing_plan_and_its_files_integrate_to_their_own_tru
     assert np.hypot(geod.inv(lon, lat, *flight.truth[end.name][::-1])[2], end.height_m + place[2]) < 0.1
 
 
+def test_the_imu_of_steeply_oblique_stills_raises_no_alarm(imagery, tmp_path):
+    geoloc("simulate", imagery, "-o", tmp_path, "--mount-pitch-deg", 60, "--rate", 0.2, "--duration", 30)
+    assert open_flight(tmp_path).notes == []
+
+
 def test_scenery_that_belongs_on_the_map_is_written_with_the_flight(imagery, tmp_path):
     line = ["simulate", imagery, "-o", tmp_path, "--pattern", "line", "--rate", 0.1]
     assert "map.tif" in geoloc(*line, "--hole-m", 100)
@@ -143,10 +148,11 @@ def test_scenery_that_belongs_on_the_map_is_written_with_the_flight(imagery, tmp
     ("options", "words"),
     [
         (["--aircraft", "wing", "--hover-s", 5], "cannot hover"),
-        (["--carry-m", 30], "needs --takeoff"),
+        (["--carry-m", 30], "need --takeoff"),
         (["--power-off"], "needs --carry-m"),
         (["--slew-deg", 20], "needs --gimbal"),
-        (["--pattern", "line", "--stops", 1], "fewer --stops"),
+        (["--pattern", "line", "--stops", 1, "--takeoff"], "fewer --stops"),
+        (["--pattern", "line", "--aircraft", "wing", "--takeoff"], "too short for a wing"),
     ],
 )
 def test_options_that_cannot_go_together_get_one_line(imagery, tmp_path, options, words):

@@ -9,7 +9,7 @@ from geoloc_ros.sensors.imu import accelerometer, stamps
 from geoloc_ros.sensors.imu.axes import FROM_FORWARD_LEFT_UP, describe
 from geoloc_ros.sensors.imu.fault import ImuFault
 from geoloc_ros.sensors.imu.gyro import Comparison, Mend
-from geoloc_ros.sensors.imu.windows import Means, Windows
+from geoloc_ros.sensors.imu.windows import WINDOW_S, Means, Windows
 
 _LATE_S, _OTHER_CLOCK_S = 0.1, 0.3  # a camera's delay can reach the first, but hardly the second
 # Percentiles of the rate of turn, and rad/s that no aircraft with a camera keeps up for that share of a flight.
@@ -36,7 +36,7 @@ def check_imu(imu: Array, frames_s: Array, attitudes: Array, gimbal: bool = Fals
     if len(imu) < 2:
         raise ImuFault("holds no samples with all seven numbers", "Fill in every column", certain=False)
     stamps.check_clock(imu[:, 0], frames_s)
-    late_s = _check_motion(imu, frames_s, Windows.of(attitudes), gimbal)
+    late_s = _check_motion(imu, frames_s, attitudes, gimbal)
     in_range = np.all([np.abs(column) <= most for column, most in zip(imu.T[1:], _RANGE, strict=True)], axis=0)
     if in_range.mean() < 0.9 or in_range.sum() < 2:
         raise ImuFault("holds numbers beyond any sensor's range", "Give rad/s and m/s²")
@@ -46,9 +46,9 @@ def check_imu(imu: Array, frames_s: Array, attitudes: Array, gimbal: bool = Fals
     return Checked(imu, slowness, [remark for remark in remarks if remark])
 
 
-def _check_motion(imu: Array, frames_s: Array, windows: Windows, gimbal: bool) -> float:
+def _check_motion(imu: Array, frames_s: Array, attitudes: Array, gimbal: bool) -> float:
     """Returns how late the stamps are, where that is too little to be a fault."""
-    means = Means(imu)
+    means, windows = Means(imu), Windows.of(attitudes)
     spare_s = max(0.0, _STEADY_S - float(np.ptp(frames_s))) / 2
     flown = means.throughout(frames_s[0] - spare_s, frames_s[-1] + spare_s)
     flown = flown if len(flown) else np.median(imu[:, 1:], axis=0, keepdims=True)
@@ -59,13 +59,21 @@ def _check_motion(imu: Array, frames_s: Array, windows: Windows, gimbal: bool) -
     accelerometer.check_size(flown, vertical if tilted and known.sum() > _LEAST_WINDOWS else None)
     comparison = Comparison(means, windows, gimbal) if known.any() else None
     mend = (comparison and comparison.best_mend()) or Mend()
-    if gravity := accelerometer.misplaced_gravity(flown[:, 3:], vertical):
+    if gravity := accelerometer.misplaced_gravity(flown[:, 3:], vertical or _vertical_at_stills(means, attitudes)):
         shown = comparison is not None and not gimbal  # a gimbal's heading shows only one axis
         raise _upset(*gravity, mend if shown else Mend(), comparison is not None and comparison.agrees())
     _check_gyro(flown[:, :3], comparison, mend)
     if tilted:
         accelerometer.check_level_axes(matched, windows)
     return mend.late_s
+
+
+def _vertical_at_stills(means: Means, attitudes: Array) -> float | None:
+    """The force's usual downward part, by attitudes that are too far apart to make windows."""
+    t_s, _, pitch, roll = (attitudes * (1, 0, np.pi / 180, np.pi / 180)).T
+    down = np.column_stack([-np.sin(pitch), np.cos(pitch) * np.sin(roll), np.cos(pitch) * np.cos(roll)])
+    parts = np.sum(means(t_s - WINDOW_S / 2, t_s + WINDOW_S / 2)[:, 3:] * down, axis=1)
+    return float(np.nanmedian(parts)) if np.isfinite(parts).any() else None
 
 
 def _upset(axis: int, reading: float, mend: Mend, gyro_agrees: bool) -> ImuFault:
