@@ -18,7 +18,7 @@ _LEVELS = 7
 _DEEP_RGB = (52, 78, 92)
 _WAVE_CONTRAST = 11.0  # grey levels
 _FOAM_GREY = 110.0  # above the water's own
-_OTHER_DAY_M = 7013.0, -9127.0  # how far the waves in a map lie from those at the flight's start
+_FLIGHT_DAY, _MAP_DAY = 3, 4  # seeds. The tile repeats, so a shifted copy of it would still match the map somewhere
 _SWELL_SCALE = 5.3  # a second copy of the tile is this much larger, so the pattern shows from high up and never repeats
 
 
@@ -33,7 +33,7 @@ class Water:
         top, left, bottom, right = self._bounds(origin)
         near = (blocks[0] < bottom) & (blocks[1] < right) & (blocks[2] > top) & (blocks[3] > left)
         if near.any():
-            self._draw(image, places, SAMPLE_PX - 1, blocks[4] * near, origin, self._current * t_s)
+            self._draw(image, places, SAMPLE_PX - 1, blocks[4] * near, origin, self._current * t_s, _FLIGHT_DAY)
 
     def paint_still(self, image: Array, grid: Grid) -> None:
         """Onto a map's RGBA, with the waves of another day."""
@@ -42,7 +42,7 @@ class Water:
         if min(bottom, right) > 0 and top < grid.rows * grid.gsd_m and left < grid.columns * grid.gsd_m:
             places = np.indices(grid.shape, np.float32) * np.float32(grid.gsd_m)
             spans_m = np.full(-(-np.array(grid.shape) // MESH_PX), grid.gsd_m, np.float32)
-            self._draw(image, places, 0, spans_m, origin, np.array(_OTHER_DAY_M))
+            self._draw(image, places, 0, spans_m, origin, np.zeros(2), _MAP_DAY)
 
     def _bounds(self, origin: Array) -> tuple[float, float, float, float]:
         """Its top, left, bottom and right, in metres south and east of a place."""
@@ -50,16 +50,18 @@ class Water:
         top, left = float(origin[0] - grid.north_m), float(grid.east_m - origin[1])
         return top, left, top + grid.rows * grid.gsd_m, left + grid.columns * grid.gsd_m
 
-    def _draw(self, image: Array, places: Array, halved: int, spans_m: Array, origin: Array, travelled: Array) -> None:
+    def _draw(
+        self, image: Array, places: Array, halved: int, spans_m: Array, origin: Array, travelled: Array, day: int
+    ) -> None:
         south, east = (origin - travelled) * (-1, 1)
         shore = *self._bounds(origin)[:2], 1 / self._grid.gsd_m
-        _paint(image, places, halved, spans_m, self._wet, shore, _waves(), (south, east))
+        _paint(image, places, halved, spans_m, self._wet, shore, _waves(day), (south, east))
 
 
 @cache
-def _waves() -> Array:
+def _waves(day: int) -> Array:
     """(levels, side, side) grey levels about 0. Each level is blurred for pixels twice as large as the last."""
-    rng = np.random.default_rng(3)
+    rng = np.random.default_rng(day)
     crests = cv2.resize(fractal(rng, _TILE_PX, 12, slope=2)[:, : _TILE_PX // 2], (_TILE_PX, _TILE_PX))
     foam = np.clip(fractal(rng, _TILE_PX, 60, slope=1.2) - 1.8, 0, 1)
     waves = crests * _WAVE_CONTRAST + (foam - foam.mean()) * _FOAM_GREY

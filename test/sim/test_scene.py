@@ -169,6 +169,17 @@ def test_waves_travel_with_the_current_and_the_shore_stays(tmp_path):
     assert middle(changed) == pytest.approx((399.5, 499.5), abs=0.1)
 
 
+def test_the_waves_in_flight_are_nowhere_on_the_map(tmp_path):
+    made = scene(land(), water_m=600)
+    made.write_map(tmp_path / "map.tif", land())
+    with rasterio.open(tmp_path / "map.tif") as raster:
+        mapped, gsd_m = raster.read(2), raster.res[0]
+    seen = Renderer(made.ground, Camera(64, 64, 100 / gsd_m, 100 / gsd_m, 31.5, 31.5))(
+        np.array([0, 0, -100]), np.eye(3)
+    )
+    assert cv2.matchTemplate(mapped, seen[..., 1].copy(), cv2.TM_CCOEFF_NORMED).max() < 0.45
+
+
 def test_a_pad_in_the_water_is_an_island():
     bare, flooded = (look(scene(land(), pads=[(20, -30)], water_m=side).ground, 0, 0, 100) for side in (0, 400))
     dry = (bare == flooded).all(2)
