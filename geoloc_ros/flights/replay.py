@@ -10,7 +10,7 @@ import numpy as np
 from geoloc_ros.arrays import Array
 from geoloc_ros.autopilot.causes import Finding
 from geoloc_ros.errors import InputError
-from geoloc_ros.flights.flight import Flight
+from geoloc_ros.flights.flight import Flight, Record
 from geoloc_ros.flights.images import encode_image
 from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.messages import Estimate, Frame
@@ -46,9 +46,8 @@ def replay(
     flight: Flight, area: Map, setup: Setup = Setup(), gps: Iterable[Array] = (), previews: bool = True
 ) -> Iterator[Result]:
     """One result for each frame. No GPS reaches the localiser but the samples in `gps`."""
-    gaps_s = np.diff([record.t_s for record in flight.records])
-    stills = not len(gaps_s) or bool(np.median(gaps_s) >= STILL_S)
-    companion = Companion(area, flight.camera, replace(setup, settings=flight.settings(setup.settings), stills=stills))
+    setup = replace(setup, settings=flight.settings(setup.settings), live=_could_be_live(flight.records))
+    companion = Companion(area, flight.camera, setup)
     stride, labels = preview_stride(len(flight.records)), deque[tuple[str, bytes | None]]()
 
     def frames() -> Iterator[Frame]:
@@ -63,6 +62,13 @@ def replay(
             yield Result(name, outcome.estimate, outcome.ms, outcome.withheld, picture)
 
     return results()
+
+
+def _could_be_live(records: list[Record]) -> bool:
+    """Whether the node could have been given it: video, with the whole attitude that an autopilot reports."""
+    gaps_s = np.diff([record.t_s for record in records])
+    whole = any(None not in (record.yaw_deg, record.pitch_deg, record.roll_deg) for record in records)
+    return whole and len(gaps_s) > 0 and bool(np.median(gaps_s) < STILL_S)
 
 
 def receiver(flight: Flight, jam_at_s: float) -> Array:

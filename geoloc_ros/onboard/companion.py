@@ -34,7 +34,7 @@ class Setup:
     settings: Settings = Settings()  # noqa: RUF009
     sending: Sending = Sending()  # noqa: RUF009
     start: LatLon | None = None  # in the air it only says where to look first
-    stills: bool = False  # no next frame is waiting, so a search may take as long as it needs
+    live: bool = True  # the next frame is waiting, so a search is spread over those that follow
     cold: bool = False  # forget everything between frames
 
 
@@ -61,7 +61,7 @@ class Companion:
         self._now_s = self._tick_s = -math.inf
         self._ground = Ground(None, setup.start, self._clock)
         self._ground.assume_zero(_BAROMETER, 0.0)
-        live = not (setup.stills or setup.cold)
+        live = setup.live and not setup.cold
         self.navigator = Navigator(lambda lens: Localizer(area, lens, setup.settings, live), self._ground, self._clock)
         self.navigator.use_camera(camera)
         self.navigator.hint = setup.start

@@ -116,6 +116,12 @@ def test_cold_frames_owe_nothing_to_one_another_and_a_bad_one_costs_only_itself(
     assert place(rows[0]) == place(rows[4]) != place(rows[3])
 
 
+def test_a_recording_that_the_node_could_not_take_is_not_hurried(tmp_path, flown, area):
+    write_flight(tmp_path, CAMERA, [(replace(frame, yaw_deg=None), None) for frame, _ in flown[:2]])
+    rows, _ = replay(tmp_path, tmp_path / "out", "--map", area.path, "--no-report")
+    assert apart_m(place(rows[0]), flown[0][1]) < 10
+
+
 def test_the_start_and_the_settings_reach_the_localizer(tmp_path, flown, area):
     frame = flown[0][0]
     write_flight(tmp_path / "pad", CAMERA, [(replace(frame, height_m=0, landed=True), None)])
