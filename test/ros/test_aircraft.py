@@ -21,6 +21,7 @@ from rcl_interfaces.srv import DescribeParameters, GetParameters, ListParameters
 from rclpy.parameter import Parameter
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CompressedImage, NavSatFix
+from std_msgs.msg import Float32
 
 from geoloc_ros.flights.open import open_flight
 from geoloc_ros.nodes.conversions import stamp_of
@@ -60,7 +61,7 @@ def assert_topics_are_documented(bench, node):
     for names, way in re.findall(r"^\| (`.*?) \|.*?\| (in|out) \|", section, re.MULTILINE):
         documented[way] |= {"/" + name.strip("`/") for name in names.split(", ")}
     of_ros = {"/clock", "/rosout", "/parameter_events", f"/{node}/transition_event"}
-    optional = {"/mavros/gimbal_control/device/attitude_status", "/uas1/mavlink_source"}
+    optional = {"/mavros/gimbal_control/device/attitude_status", "/uas1/mavlink_source", "/mavros/imu/data_raw"}
     assert (
         dict(bench.node.get_subscriber_names_and_types_by_node(node, "/")).keys() - of_ros
         == documented["in"] - optional
@@ -244,14 +245,16 @@ def test_a_fix_without_odometry_is_never_sent():
         clock = listener.node.create_publisher(Clock, "/clock", 1)
         fixes = listener.node.create_publisher(NavSatFix, "geoloc/fix", 10)
         odometry = listener.node.create_publisher(Odometry, "geoloc/odom", 10)
+        height = listener.node.create_publisher(Float32, "geoloc/height", 1)
         listener.start("autopilot_bridge")
         listener.await_active("autopilot_bridge")
-        listener.wait(lambda: all(publisher.get_subscription_count() for publisher in (clock, fixes, odometry)))
+        listener.wait(lambda: all(each.get_subscription_count() for each in (clock, fixes, odometry, height)))
         for tick in range(20):
             assert tick > 10 or listener.frames == []
             fix = Bench.raw_fix(47.0, 8.0)
             fix.header.stamp = stamp_of(100 + tick / 10)
             clock.publish(Clock(clock=fix.header.stamp))
+            height.publish(Float32(data=100.0))
             fixes.publish(fix)
             if tick >= 10:
                 odometry.publish(Odometry(header=fix.header))
