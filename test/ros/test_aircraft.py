@@ -128,7 +128,7 @@ def test_px4_from_the_pad_to_touchdown(built_in, winter, tmp_path):
         flight.holding, first = False, len(bench.frames)
         bench.fly(6)
         assert "on the ground" in set_parameter(bench, "start", f"{FRAME.lat},{FRAME.lon}").reason
-        while bench.truth.height_m > 0:
+        while bench.truth.height_m > 1e-6:
             bench.tick()
         bench.fly(2)
         sent = bench.frames[first:]
