@@ -24,6 +24,7 @@ from geoloc_ros.nodes.settings import PlayerSettings
 
 SIMULATED_START_S = 100.0  # the first frame's time on /clock
 _ANSWER_WITHIN_S = 5.0
+_DISCOVERY_S = 7.0  # two of Fast DDS's announcements
 
 
 class PlayerNode(Node):
@@ -73,6 +74,9 @@ class PlayerNode(Node):
         inputs = (self._image, self._info, self._imu, self._altitude, self._state)
         self._wait(float("inf"), lambda: all(publisher.get_subscription_count() for publisher in inputs))
         self._wait(float("inf"), self._localizer.service_is_ready)
+        if self._simulated_clock:  # DDS may find a bridge seconds later, by when much of the flight would be over
+            self._wait(_DISCOVERY_S, self._bridge.service_is_ready)
+            self._catch_up()
         offset_s = SIMULATED_START_S - self._flight.records[0].t_s
         for index, (samples, frame) in enumerate(self._frames):
             if not (self._simulated_clock or index):
