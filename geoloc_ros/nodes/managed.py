@@ -37,6 +37,7 @@ class ManagedNode(LifecycleNode):
         self._failure: Exception | None = None
         self._reports = Watch(self.now_s)
         self._reported_s, self._reported_wall_s = math.nan, time.monotonic()
+        self._stalled = False
         self._state = self._announced = ""
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._status_text = self.create_publisher(StatusText, "mavros/statustext/send", 10)
@@ -128,8 +129,11 @@ class ManagedNode(LifecycleNode):
     def _report(self) -> None:
         now_s, wall_s = self.now_s(), time.monotonic()
         # Late by both clocks, as a clock that jumps and a slow simulation are each late by one.
-        if now_s - self._reported_s > _LATE_S and wall_s - self._reported_wall_s > _LATE_S:
+        # A node that wakes may report once before it reads /clock, so the wall's lateness counts for two reports.
+        stalled = wall_s - self._reported_wall_s > _LATE_S
+        if now_s - self._reported_s > _LATE_S and (stalled or self._stalled):
             self._reports.mark(Cause.OVERLOADED)
+        self._stalled = stalled
         if now_s < self._reported_s:
             self._reports.mark(Cause.CLOCK_RESET)
         self._reported_s, self._reported_wall_s = now_s, wall_s
