@@ -10,6 +10,7 @@ class InputError(Exception):
 class Refusal(str, Enum):
     """Why a frame gave no map match. The value reaches diagnostics, `fixes.csv` and the report."""
 
+    NO_IMAGE = "no_image"
     UNREADABLE_FRAME = "unreadable_frame"
     WRONG_SIZE = "wrong_size"
     BAD_STAMP = "bad_stamp"
@@ -33,6 +34,7 @@ class Refusal(str, Enum):
 
 
 _ADVICE = {
+    Refusal.NO_IMAGE: "No image came for this instant, so only inertia can carry the position. Check the camera.",
     Refusal.UNREADABLE_FRAME: "The image could not be decoded. Check the file or the camera driver's encoding.",
     Refusal.WRONG_SIZE: "The image's size differs from the calibration's. Calibrate the camera at the size it records.",
     Refusal.BAD_STAMP: "The frame's time is not later than the last one's. Check the camera's clock.",

@@ -26,6 +26,7 @@ class Calibration(BaseModel):
     mount_error_deg: float | None = Field(None, ge=0, le=30)  # that remains in pitch and roll
     focal_scale: float | None = Field(None, ge=0.5, le=2)  # multiplies the camera file's focal length
     delay_s: float | None = Field(None, ge=-1, le=2)  # by which an image is older than its stamp
+    readout_s: float | None = Field(None, ge=-0.2, le=0.2)  # of a rolling shutter, from the top row to the bottom
     map_id: str | None = None
     map_north_m: float | None = Field(None, ge=-1000, le=1000)  # from a place on the map to where GPS has it
     map_east_m: float | None = Field(None, ge=-1000, le=1000)

@@ -13,7 +13,7 @@ from geoloc_ros.geometry.rectify import Picture, footprint
 from geoloc_ros.geometry.rectify import area as area_of
 from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.acquisition import Acquisition
-from geoloc_ros.navigation.calibration import read_calibration
+from geoloc_ros.navigation.calibration import Calibration, read_calibration
 from geoloc_ros.navigation.filter import MOUNT, PLACE, TAKEOFF, Filter, worst_sigma
 from geoloc_ros.navigation.follower import Follower
 from geoloc_ros.navigation.frames import Delay, image_fault, known_only
@@ -122,6 +122,22 @@ class Localizer:
         if self._searcher.step(step, picture, tracks, self._hint) and tracks.leader is None:
             self._reason = Refusal.NO_MATCH
         return self._estimate(step, tracks, fault)
+
+    def hear_imu(self, rows: Array) -> None:
+        """(N, 7) as `IMU_COLUMNS`. Give a frame's samples before the frame."""
+
+    def coast(self, readings: Frame) -> Estimate:
+        """The position at an instant that has no image. An image that is up to half a second older may still come."""
+        return Estimate(readings.t_s, Status.LOST, None, Refusal.NO_IMAGE)
+
+    @property
+    def inertial(self) -> bool:
+        """Whether the IMU carried the last estimate."""
+        return False
+
+    def learned(self) -> Calibration | None:
+        """The calibration that this flight has measured so far. None until it has measured something."""
+        return None
 
     def _in_order(self, t_s: float) -> bool:
         if not math.isfinite(t_s):

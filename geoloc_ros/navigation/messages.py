@@ -24,6 +24,8 @@ class Frame:
     landed: bool = False
     airspeed_m_s: float | None = None  # true airspeed, from a pitot tube
     zoom: float = 1.0  # multiplies the camera's focal length
+    # Yaw, pitch and roll of the body that carries the IMU, when the angles above are those of a gimbal on it.
+    airframe_deg: tuple[float, float, float] | None = None
 
 
 class Status(str, Enum):
@@ -50,6 +52,7 @@ class Position:
     # (4, 2) as (lat, lon): the image's corners on the ground, clockwise from the top left. None if one is in the sky.
     footprint: Array | None
     above_ground_m: float
+    own_tilt: bool = False  # the camera's tilt comes from the raw IMU, and owes nothing to the autopilot's estimator
 
 
 @dataclass(frozen=True)
