@@ -57,7 +57,7 @@ def replay(
             yield frame
 
     def results() -> Iterator[Result]:
-        for outcome in companion.fly(frames(), gps):
+        for outcome in companion.fly(frames(), gps, [flight.imu]):
             name, picture = labels.popleft()
             yield Result(name, outcome.estimate, outcome.ms, outcome.withheld, picture)
 

@@ -15,11 +15,13 @@ from geoloc_ros.errors import Refusal
 from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.geometry.geodesy import LatLon
 from geoloc_ros.maps.map import Map
-from geoloc_ros.navigation.localizer import CLOCK_RESET_S, Localizer
+from geoloc_ros.navigation.localizer import Localizer
 from geoloc_ros.navigation.messages import Estimate, Frame, Status
 from geoloc_ros.navigation.settings import Settings
 from geoloc_ros.onboard.navigator import Navigator
 from geoloc_ros.sensors.ground import Ground
+from geoloc_ros.sensors.samples import Playback
+from geoloc_ros.sensors.telemetry import CLOCK_RESET_S
 
 _BAROMETER = "recorded"
 _RECEIVER = 1  # the autopilot's GPS instance that is not ours
@@ -66,18 +68,20 @@ class Companion:
         self.navigator.use_camera(camera)
         self.navigator.hint = setup.start
         self._bridge = Bridge(BridgeSettings(**setup.sending.model_dump()), self._clock, first=True)
+        self._imu = Playback(())
         self._waiting: deque[Outcome] = deque()
         self._stopped = Cause.NO_POSITION.found()  # why the bridge last had nothing to send
 
     def _clock(self) -> float:
         return self._now_s
 
-    def fly(self, frames: Iterable[Frame], gps: Iterable[Array] = ()) -> Iterator[Outcome]:
+    def fly(self, frames: Iterable[Frame], gps: Iterable[Array] = (), imu: Iterable[Array] = ()) -> Iterator[Outcome]:
         """One outcome for each frame, in order. Each comes once the bridge has sent the instant that it describes.
 
-        `gps` is the receiver's samples, as `GPS_COLUMNS`. An error that the node would ride out is raised here.
+        `gps` is the receiver's samples, as `GPS_COLUMNS`. `imu` is blocks of (N, 7) as `IMU_COLUMNS`, in order of time.
+        An error that the node would ride out is raised here.
         """
-        samples = deque(gps)
+        samples, self._imu = deque(gps), Playback(imu)
         for frame in frames:
             while samples and samples[0][0] <= frame.t_s:
                 t_s, lat, lon, sigma_m = samples.popleft()[:4].tolist()
@@ -110,6 +114,7 @@ class Companion:
     def _tick(self, t_s: float) -> Iterator[Outcome]:
         """A position that is withdrawn before the tick that describes its instant never reaches the autopilot."""
         self._now_s = t_s
+        self.navigator.hear_imu(self._imu.until(t_s))
         if (mavlink := self._bridge.tick()) and self._link:
             self._link(t_s, mavlink)
         described_s = t_s - self._bridge.settings.delay_s + PERIOD_S / 2
@@ -125,6 +130,8 @@ class Companion:
         if self._setup.cold:
             self.navigator.forget()
         began = time.perf_counter()
+        if math.isfinite(frame.t_s):
+            self.navigator.hear_imu(self._imu.until(frame.t_s))
         estimate = self.navigator.step(frame)
         ms = (time.perf_counter() - began) * 1000
         if self.navigator.error:

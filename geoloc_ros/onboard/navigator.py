@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
+from geoloc_ros.arrays import Array
 from geoloc_ros.autopilot.causes import Cause, Finding, Level
 from geoloc_ros.errors import InputError, Refusal
 from geoloc_ros.geometry.camera import Camera
@@ -51,6 +52,11 @@ class Navigator:
 
     def hear_receiver(self, place: LatLon, sigma_m: float) -> None:
         self._ground.hear_receiver(place, sigma_m, self.placed)
+
+    def hear_imu(self, rows: Array) -> None:
+        """(N, 7) as `IMU_COLUMNS`. Give a frame's samples before the frame."""
+        if self.localizer and len(rows):
+            self.localizer.hear_imu(rows)
 
     def forget(self) -> None:
         if self.localizer:

@@ -2,6 +2,7 @@
 
 import math
 from array import array
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,28 @@ Velocity = tuple[float, float, float]  # m/s toward north, east and down
 
 def no_samples() -> Array:
     return np.zeros((0, 7))
+
+
+class Playback:
+    """Recorded samples, handed out as their time comes. Blocks are drawn only when they are needed."""
+
+    def __init__(self, blocks: Iterable[Array]) -> None:
+        self._blocks, self._rest, self._heard_s = iter(blocks), no_samples(), -math.inf
+
+    def until(self, t_s: float) -> Array:
+        """The rows stamped up to this instant that have not been handed out yet."""
+        due = []
+        while self._heard_s < t_s:
+            if not len(self._rest):
+                if (block := next(self._blocks, None)) is None:
+                    break
+                self._rest = block
+            elif count := int(np.searchsorted(self._rest[:, 0], t_s, side="right")):
+                due.append(self._rest[:count])
+                self._heard_s, self._rest = self._rest[count - 1, 0], self._rest[count:]
+            else:
+                break
+        return np.concatenate(due) if due else no_samples()
 
 
 def from_ros_imu(t_s: float, imu: Any) -> tuple[float, ...] | None:

@@ -25,6 +25,10 @@ def placed(above_ground_m=100.0, sigma_velocity=0.3, place=(47.0, 8.0)):
 class Scripted:
     def __init__(self, script):
         self.script, self.frames, self.starts = script, [], []
+        self.imu_s, self.heard = [], []  # every stamp, and how many had come by each frame
+
+    def hear_imu(self, rows):
+        self.imu_s += rows[:, 0].tolist()
 
     def reset(self):
         pass
@@ -34,6 +38,7 @@ class Scripted:
 
     def step(self, frame):
         self.frames.append(frame)
+        self.heard.append(len(self.imu_s))
         position = self.script(frame.t_s)
         return Estimate(
             frame.t_s, Status.FIX if position else Status.LOST, position, None if position else Refusal.OFF_MAP
@@ -42,13 +47,13 @@ class Scripted:
 
 @pytest.fixture
 def fly(monkeypatch):
-    def flown(script, frames=None, gps=(), **setup):
+    def flown(script, frames=None, gps=(), imu=(), **setup):
         scripted, messages = Scripted(script), []
         monkeypatch.setattr(companion, "Localizer", lambda *_: scripted)
         frames = frames or [Frame(index / 10, None, 100.0) for index in range(50)]
         camera = Camera.from_field_of_view(64, 48, 70)
         computer = Companion(None, camera, Setup(**setup), lambda t_s, data: messages.append((t_s, wire.parse(data))))
-        scripted.reasons = [each.withheld and each.withheld.name for each in computer.fly(frames, gps)]
+        scripted.reasons = [each.withheld and each.withheld.name for each in computer.fly(frames, gps, imu)]
         scripted.valid_s = {round(t_s - 0.2, 1) for t_s, message in messages if message.fix_type == 3}
         return scripted
 
@@ -90,6 +95,17 @@ def test_only_a_receiver_that_is_given_places_the_aircraft_on_its_pad(fly):
     gps = np.array([(index / 5, 46.5, 7.5, 1.0, 0, 0, 0) for index in range(40)])
     assert fly(lambda t_s: None, frames).starts == []
     assert set(fly(lambda t_s: None, frames, gps).starts) == {(46.5, 7.5)}
+
+
+def imu_rows(seconds, rate_hz=100):
+    return np.array([(index / rate_hz, 0, 0, 0, 0, 0, -9.8) for index in range(round(seconds * rate_hz))])
+
+
+@pytest.mark.parametrize("blocks", [1, 7, 600])
+def test_each_frame_follows_the_imu_samples_up_to_its_stamp_and_no_later_one(fly, blocks):
+    flown = fly(lambda t_s: placed(), imu=np.array_split(imu_rows(5), blocks))
+    assert flown.heard == [1 + 10 * index for index in range(50)]
+    assert flown.imu_s == [index / 100 for index in range(len(flown.imu_s))]
 
 
 @pytest.mark.parametrize("stamps", [[5, 5.1, 0, 0.1], [0, 0.1, 1e9, 0.2, 0.3], [0, np.nan, 0.1, np.inf, 0.2]])
