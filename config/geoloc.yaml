@@ -6,6 +6,7 @@
     mount_yaw_deg: 0.0
     mount_pitch_deg: 0.0
     mount_roll_deg: 0.0
+    lever_arm_m: [0.0, 0.0, 0.0]  # from the IMU to the camera: forward, right, down. Give each a decimal point
 
 /**/autopilot_bridge:
   ros__parameters:

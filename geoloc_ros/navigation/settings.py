@@ -1,8 +1,11 @@
 """The settings that the node and replay share."""
 
 from pathlib import Path
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
+
+_Arm = Annotated[float, Field(ge=-5, le=5)]  # more is probably in centimetres
 
 
 class Settings(BaseModel):
@@ -17,6 +20,10 @@ class Settings(BaseModel):
     mount_roll_deg: float = Field(0.0, ge=-90, le=90, description="The camera's tilt toward the image's left.")
     gimbal: bool = Field(
         False, description="The attitude is the gimbal's own, so a heading that is far off is no sign of a wrong mount."
+    )
+    lever_arm_m: tuple[_Arm, _Arm, _Arm] = Field(
+        (0.0, 0.0, 0.0),
+        description="From the IMU to the camera: forward, right and down, each within 5 m. Positions are the IMU's.",
     )
     takeoff_elevation_m: float | None = Field(
         None, ge=-500, le=9000, description="Above sea level (EGM96). Default: from the elevation model."

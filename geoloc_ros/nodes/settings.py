@@ -33,6 +33,12 @@ class LocalizerSettings(Settings):
         """[LAT, LON] comes as a list. `ros2 param set` needs that form, as it takes a leading minus for an option."""
         return parse_place(",".join(map(str, value)) if isinstance(value, list | tuple | array) else str(value))
 
+    @field_validator("lever_arm_m", mode="before")
+    @classmethod
+    def _arm(cls, value: object) -> object:
+        """FORWARD,RIGHT,DOWN as text will do too, as ROS refuses a list that mixes 0 with 0.1."""
+        return value.split(",") if isinstance(value, str) else value
+
 
 class PlayerSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)

@@ -19,10 +19,13 @@ from geoloc_ros.flights.open import open_flight
 from geoloc_ros.flights.options import parse_place
 from geoloc_ros.geometry.geodesy import offset_m
 from geoloc_ros.maps.build import build_map
+from geoloc_ros.navigation.localizer import Localizer
+from geoloc_ros.onboard import companion
 from geoloc_ros.resources import default_map
 from geoloc_ros.sim.demo import tour
-from geoloc_ros.sim.flight import CAMERA, Simulation
+from geoloc_ros.sim.flight import Simulation
 from geoloc_ros.sim.multicopter import Multicopter
+from geoloc_ros.sim.rig import CAMERA
 from geoloc_ros.sim.world import world_ground
 
 
@@ -134,6 +137,16 @@ def test_the_start_and_the_settings_reach_the_localizer(tmp_path, flown, area):
         tmp_path / "air", tmp_path / "out", "--map", area.path, "--cold", "--map-error-m", 9, "--no-report"
     )
     assert float(rows[0]["sigma_m"]) >= 9
+
+
+def test_the_lever_arm_reaches_the_localizer(tmp_path, flown, area, monkeypatch):
+    made = []
+    monkeypatch.setattr(companion, "Localizer", lambda *given: made.append(Localizer(*given)) or made[-1])
+    write_flight(tmp_path, CAMERA, flown[:1])
+    replay(tmp_path, tmp_path / "out", "--map", area.path, "--no-report", "--lever-arm-m", -0.3, 0, 0.1)
+    assert made[0].settings.lever_arm_m == (-0.3, 0, 0.1)
+    with pytest.raises(InputError, match=r"--lever-arm-m: .* 5"):
+        replay(tmp_path, tmp_path / "out", "--lever-arm-m", 30, 0, 10)
 
 
 def test_the_receiver_is_heard_only_when_asked_for_and_the_truth_never_replaces_a_jammed_one(tmp_path, flown, area):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from pydantic_core import to_jsonable_python
 
 from geoloc_ros.autopilot.causes import Cause
 from geoloc_ros.autopilot.settings import BridgeSettings
@@ -30,7 +31,7 @@ def test_every_parameter_is_listed_with_its_default_range_and_meaning(node):
     for name, field in MODELS[node].model_fields.items():
         default, limits, meaning = listed[name]
         assert meaning == field.description
-        assert field.is_required() or yaml.safe_load(default.strip("`")) == field.default
+        assert field.is_required() or yaml.safe_load(default.strip("`")) == to_jsonable_python(field.default)
         bounds = [getattr(limit, side) for limit in field.metadata for side in ("ge", "le") if hasattr(limit, side)]
         assert [float(number) for number in re.findall(r"-?[\d.]+", limits)] == bounds
 
