@@ -9,7 +9,7 @@ from typing import NamedTuple
 from geoloc_ros.autopilot import parameters
 from geoloc_ros.autopilot.causes import Cause, Finding
 from geoloc_ros.autopilot.encoder import Encoder, degrees_e7
-from geoloc_ros.autopilot.sender import Sender, Solution
+from geoloc_ros.autopilot.sender import MAX_SIGMA_M, Sender, Solution
 from geoloc_ros.autopilot.settings import BridgeSettings, Route
 from geoloc_ros.geometry.geodesy import offset_m
 from geoloc_ros.sensors.watch import Clock, Watch
@@ -25,7 +25,6 @@ _STALE_ECHO_S = 5.0  # ArduPilot repeats a GPS's last fix for 4 s, and it may be
 _RECEIVER_DELAY_S = 0.11  # PX4's default for it. MAVROS's stamp on a raw fix is of no use
 _SPOOFED_SIGMAS, _SPOOFED_M, _SPOOFED_S = 5.0, 10.0, 5.0  # as far apart as a false fix, for longer than a glitch
 _TIMESYNC_ROUND_TRIP_MS = 10.0  # MAVROS discards slower samples
-EKF_STATUS_REPORT = 193
 _EKF_ABSOLUTE, _EKF_CONSTANT_POSITION, _EKF_GLITCH = 1 << 4, 1 << 7, 1 << 15
 
 
@@ -51,7 +50,8 @@ class Bridge:
         self._places_sent: deque[tuple[int, int]] = deque(maxlen=300)  # half a minute's
         self._complaints: list[str] | None = None
         self._landed = False
-        self._of_ceiling = 0.0 if settings.shadow else math.nan
+        self._values: Mapping[str, float] = {}
+        self._above_ground_m, self._own_tilt = math.nan, False
         self._running_s = self._valid_s = 0.0
         self.output: Solution | None = None  # the last tick's
 
@@ -78,8 +78,19 @@ class Bridge:
         return cause
 
     def hear_height(self, above_ground_m: float) -> None:
-        """In shadow mode the estimator never hears us, so no height is too great."""
-        self._of_ceiling = 0.0 if self.settings.shadow else above_ground_m / self.settings.ceiling_m
+        self._above_ground_m = above_ground_m
+
+    def hear_own_tilt(self, own: bool) -> None:
+        """Whether the localizer's tilt owes nothing to the autopilot. Unless it keeps saying so, it is borrowed."""
+        self._own_tilt = own
+        self._watch.mark("tilt")
+
+    @property
+    def _of_ceiling(self) -> float:
+        """No height is too great where no loop is closed: in shadow mode, or with a tilt of our own."""
+        if self.settings.shadow or (self._own_tilt and self._watch.age("tilt") <= _RECENT_S):
+            return 0.0
+        return self._above_ground_m / self.settings.ceiling_m
 
     def tick(self) -> bytes | None:
         """The frame to send now. Call it every `sender.PERIOD_S`."""
@@ -135,10 +146,12 @@ class Bridge:
             self._watch.mark("timesync")
 
     def parameters_to_read(self, listed: Sequence[str]) -> list[str]:
-        return sorted(parameters.names(self._rules).intersection(listed))
+        checked = self._rules + parameters.height_rules(self.settings.route, 0.0)
+        return sorted(parameters.names(checked).intersection(listed))
 
     def hear_parameters(self, listed: Sequence[str], values: Mapping[str, float]) -> None:
         firmware = parameters.wrong_firmware(self.settings.route, set(listed))
+        self._values = values
         self._complaints = [firmware] if firmware else parameters.complaints(self._rules, values) if listed else None
 
     @property
@@ -150,6 +163,7 @@ class Bridge:
         connected_s = self._watch.lasted("linked", connected)
         used_s = min(self._valid_s, connected_s) if sending else 0.0
         echoes = self.settings.route != Route.GLOBAL_POSITION_SENSOR
+        as_hil_gps = sending and self.settings.route == Route.HIL_GPS
         causes = {
             Cause.NO_MAVROS: not connected and self._running_s > _HEARD_S,
             Cause.CLOCKS_DISAGREE: age(Cause.CLOCKS_DISAGREE) < _RECENT_S and not self.output,
@@ -158,6 +172,7 @@ class Bridge:
             Cause.LOCALIZER_SILENT: age("localizer") > _RECENT_S,
             Cause.NO_POSITION: not self.output,
             Cause.NEAR_CEILING: self.output is not None and self._of_ceiling > _NEAR_CEILING,
+            Cause.ERROR_TOO_LARGE: as_hil_gps and self.output is not None and self.output.sigma_m > MAX_SIGMA_M,
             Cause.NOT_ECHOED: echoes and min(used_s, age("echo")) > _HEARD_S,
             Cause.NOT_FUSED: used_s > _FUSED_WITHIN_S and age("fused") > 2 * _HEARD_S,
             Cause.PARAMETERS_UNREAD: sending and self._complaints is None and connected_s > _LISTED_WITHIN_S,
@@ -165,5 +180,13 @@ class Bridge:
             Cause.NO_RECEIVER: not sending and min(age(("receiver", 0)), age(("receiver", 1))) > _HEARD_S,
             Cause.NO_TIMESYNC: min(connected_s, age("timesync")) > _HEARD_S,
         }
-        wrong = [Cause.WRONG_PARAMETERS.found(" ".join(self._complaints))] if self._complaints else []
-        return wrong + [cause.found() for cause, holds in causes.items() if holds]
+        return self._of_parameters() + [cause.found() for cause, holds in causes.items() if holds]
+
+    def _of_parameters(self) -> list[Finding]:
+        if self._complaints:
+            return [Cause.WRONG_PARAMETERS.found(" ".join(self._complaints))]
+        if self.output and math.isfinite(self._above_ground_m):
+            checked = parameters.height_rules(self.settings.route, self._above_ground_m)
+            if tight := parameters.complaints(checked, self._values):
+                return [Cause.TIGHT_PARAMETERS.found(" ".join(tight))]
+        return []

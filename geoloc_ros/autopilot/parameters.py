@@ -4,10 +4,15 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from geoloc_ros.autopilot.encoder import SATELLITES, SENSOR_ID
+from geoloc_ros.autopilot.sender import MAX_SIGMA_M
 from geoloc_ros.autopilot.settings import Route
 
 _SAME_MS = 20  # 0.3 m at 15 m/s
+_FAILSAFE = "an honest error triggers the position failsafe"
 _SWINGS = "its tilt and our velocity drive each other into growing swings"
+_SIGMA_PER_HEIGHT = 0.025  # near the top of the 1 to 3% that the localiser states, and PX4's limit at 2,000 m
+_ARDUPILOT_START_M = 10.0  # the error on which it starts to fuse, with EK3_CHECK_SCALE at its largest
+_POSITION_ERROR_CHECK = 1 << 3  # in EK3_GPS_CHECK
 _SECOND_GPS = "GPS2_TYPE GPS_TYPE2"
 
 
@@ -51,7 +56,7 @@ def rules(route: Route, system_id: int, delay_s: float) -> list[Rule]:
     px4 = [
         _is("MAV_SYS_ID", system_id, "it differs from the bridge's system_id"),
         _at_least("EKF2_DELAY_MAX", delay_ms, "fixes arrive too late to be fused"),
-        _at_least("COM_POS_FS_EPH", 10, "an honest error triggers the position failsafe"),
+        _at_least("COM_POS_FS_EPH", 10, _FAILSAFE),
     ]
     if route == Route.GLOBAL_POSITION_SENSOR:
         return [
@@ -77,11 +82,28 @@ def rules(route: Route, system_id: int, delay_s: float) -> list[Rule]:
             "'no fix' is fused",
         ),
         Rule("EKF2_REQ_NSATS GNSS_REQ_NSATS", lambda count: count <= SATELLITES, "6", "we report too few satellites"),
-        _at_least("EKF2_REQ_EPH GNSS_REQ_EPH", 50, "fixes with an honest error are discarded"),
-        _at_least("EKF2_REQ_EPV GNSS_REQ_EPV", 50, "fixes with an honest error are discarded"),
+        _at_least("EKF2_REQ_EPH GNSS_REQ_EPH", MAX_SIGMA_M, "fixes with an honest error are discarded"),
+        _at_least("EKF2_REQ_EPV GNSS_REQ_EPV", MAX_SIGMA_M, "fixes with an honest error are discarded"),
         _at_least("EKF2_REQ_SACC GNSS_REQ_SACC", 2.5, "the backup yaw estimator gets no velocity"),
         _at_least("EKF2_GPS_V_NOISE", 2, _SWINGS),
     ]
+
+
+def height_rules(route: Route, above_ground_m: float) -> list[Rule]:
+    """Those that let through the error of a fix from this height. Up to 400 m, what passes `rules` will do."""
+    sigma_m = min(round(_SIGMA_PER_HEIGHT * above_ground_m, 0), MAX_SIGMA_M)
+    if route == Route.GPS_INPUT:
+        return [
+            Rule(
+                "EK3_GPS_CHECK",
+                lambda mask: sigma_m <= _ARDUPILOT_START_M or not int(mask) & _POSITION_ERROR_CHECK,
+                "23",
+                "it will not take our fix again after a gap",
+            )
+        ]
+    failsafe = _at_least("COM_POS_FS_EPH", sigma_m, _FAILSAFE)
+    trust = _at_least("EKF2_NOAID_NOISE", sigma_m, "our fix is trusted more than its error allows")
+    return [failsafe, trust] if route == Route.HIL_GPS else [failsafe]
 
 
 def names(checked: list[Rule]) -> set[str]:

@@ -19,7 +19,8 @@ _EARLY_S = 0.3  # a stamp this far ahead of our clock is still explained by mess
 # Slow enough for a filter that also fuses our velocity to follow inside its gate (test_sender.py).
 SLEW_M_S = 1.5
 _REMEMBERED_S = 5.0  # PX4 dead-reckons for this long, still believing what we last told it
-_MAX_SLEWED_M = 45.0  # PX4 discards a fix whose error is over 50 m, so a larger correction is made at once
+MAX_SIGMA_M = 50.0  # in flight, PX4 1.17 discards a fix whose error is larger, whatever its parameters
+_MAX_SLEWED_M = 0.9 * MAX_SIGMA_M  # a correction that would take the stated error past this is made at once
 
 
 @dataclass(frozen=True)
@@ -134,7 +135,8 @@ def _eased(solution: Solution, before: Solution) -> Solution:
     # Across a gap, a turn explains some of the distance, and the autopilot's IMU has followed that part.
     turned_m = math.dist(before.velocity_ned[:2], solution.velocity_ned[:2]) * step_s / 4
     left_m = apart_m - turned_m - SLEW_M_S * step_s
-    if not 0 < left_m <= _MAX_SLEWED_M:
+    sigma_m = math.hypot(solution.sigma_m, left_m)
+    if left_m <= 0 or sigma_m > _MAX_SLEWED_M:
         return solution
     lat, lon = moved(solution.lat, solution.lon, north * left_m / apart_m, east * left_m / apart_m)
-    return replace(solution, lat=lat, lon=lon, sigma_m=math.hypot(solution.sigma_m, left_m))
+    return replace(solution, lat=lat, lon=lon, sigma_m=sigma_m)

@@ -17,10 +17,10 @@ class Sending(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     route: Route = Field(Route.HIL_GPS, description="The message: gps_input for ArduPilot, and either other for PX4.")
-    # An error in the estimator's tilt moves our fix by the height times it, which the estimator answers with more
-    # tilt. With our parameter files PX4's EKF is steady at 200 m and diverges at 250 m (docs/simulation.md).
+    # An error in a borrowed tilt moves our fix by the height times it, which the estimator answers with more tilt.
+    # With our parameter files PX4's EKF is then steady at 200 m and diverges at 250 m (docs/simulation.md).
     ceiling_m: float = Field(
-        200.0, ge=10, le=10_000, description="No fix is sent from higher above the ground than this."
+        200.0, ge=10, le=10_000, description="Without the raw IMU, no fix is sent from higher above the ground."
     )
 
 

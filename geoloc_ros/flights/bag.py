@@ -18,11 +18,10 @@ from geoloc_ros.flights.sensors import Sensors
 from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.sensors.pitot import comes_from_pitot
 from geoloc_ros.sensors.samples import from_ros_imu
-from geoloc_ros.sensors.telemetry import Series, from_enu_flu, pressure_altitude_m
+from geoloc_ros.sensors.telemetry import Series, from_enu_flu, pascals, pressure_altitude_m
 
 _IMAGES = ("Image", "CompressedImage")
 _OUR_FIX = "geoloc/fix"
-_HECTOPASCALS_BELOW = 1200  # MAVROS passes on whichever unit the autopilot sent; 1,200 Pa is 30 km up
 _ON_GROUND = 1  # MAV_LANDED_STATE, in which 0 is unknown
 # What each topic may give, and the MAVROS topics that are preferred where several do.
 _ROLES = {
@@ -124,8 +123,7 @@ def _add_telemetry(sensors: Sensors, kind: str, t_s: float, fields: Any) -> None
         sensors.barometer.add(t_s, fields.monotonic)
         sensors.estimated.add(t_s, fields.relative)
     elif kind == "FluidPressure":
-        pressure = fields.fluid_pressure
-        sensors.barometer.add(t_s, pressure_altitude_m(pressure * 100 if pressure < _HECTOPASCALS_BELOW else pressure))
+        sensors.barometer.add(t_s, pressure_altitude_m(pascals(fields.fluid_pressure)))
     elif kind == "Float64":
         sensors.estimated.add(t_s, fields.data)
     elif kind == "ExtendedState" and fields.landed_state:

@@ -8,32 +8,48 @@ from collections import deque
 from typing import Any
 
 from geometry_msgs.msg import Vector3, Vector3Stamped
-from mavros_msgs.msg import GPSRAW, EstimatorStatus, Mavlink, State, TimesyncStatus
+from mavros_msgs.msg import (
+    GPSRAW,
+    Altitude,
+    EstimatorStatus,
+    ExtendedState,
+    GimbalDeviceAttitudeStatus,
+    Mavlink,
+    State,
+    TimesyncStatus,
+)
 from mavros_msgs.srv import MessageInterval
 from nav_msgs.msg import Odometry
 from rcl_interfaces.msg import ParameterType
 from rcl_interfaces.srv import GetParameters, ListParameters
 from rclpy.client import Client
-from sensor_msgs.msg import NavSatFix, NavSatStatus
-from std_msgs.msg import Float32, Header
+from sensor_msgs.msg import FluidPressure, Imu, NavSatFix, NavSatStatus
+from std_msgs.msg import Bool, Float32, Header
 
-from geoloc_ros.autopilot.bridge import EKF_STATUS_REPORT, Bridge
+from geoloc_ros.autopilot.bridge import Bridge
 from geoloc_ros.autopilot.causes import Cause, Finding
 from geoloc_ros.autopilot.encoder import fields
 from geoloc_ros.autopilot.sender import PERIOD_S
 from geoloc_ros.autopilot.settings import BridgeSettings, Route
+from geoloc_ros.autopilot.streams import EKF_STATUS_REPORT, GIMBAL, Streams
 from geoloc_ros.nodes.conversions import MAP_FRAME, seconds, solution_from, stamp_of
-from geoloc_ros.nodes.managed import ManagedNode, any_publisher
+from geoloc_ros.nodes.managed import ManagedNode
+from geoloc_ros.nodes.queues import Backlog, Tally
 from geoloc_ros.nodes.running import declare, run
-from geoloc_ros.sensors.watch import Watch
 
 _ASK_EVERY_S = 5.0
-# ArduPilot streams only what is asked for. MAVLink ids and rates in Hz: GPS_RAW_INT, SCALED_PRESSURE, ATTITUDE,
-# GPS2_RAW, EKF_STATUS_REPORT and EXTENDED_SYS_STATE.
-_ARDUPILOT_STREAMS = {24: 5.0, 29: 10.0, 30: 50.0, 124: 5.0, EKF_STATUS_REPORT: 1.0, 245: 5.0}
-# RAW_IMU, for shadow mode to record. Plane refuses more than 40 Hz, so that is asked for first. Not HIGHRES_IMU, on
-# which MAVROS would drop SCALED_PRESSURE, and the pitot tube with it.
-_IMU_STREAMS = [(27, 40.0), (27, 200.0)]
+_STREAMS_EVERY_S = 0.25
+_MAVLINK_BACKLOG = 100
+_STREAM_TYPES = {
+    "imu/data_raw": Imu,
+    "imu/data": Imu,
+    "imu/static_pressure": FluidPressure,
+    "altitude": Altitude,
+    "extended_state": ExtendedState,
+    "global_position/raw/fix": NavSatFix,
+    "gpsstatus/gps2/raw": GPSRAW,
+    GIMBAL.topic: GimbalDeviceAttitudeStatus,
+}
 _METRES_PER_DOP = 1.0  # MAVROS's default, for a receiver that states no accuracy
 
 
@@ -41,7 +57,6 @@ class BridgeNode(ManagedNode):
     def __init__(self) -> None:
         super().__init__("autopilot_bridge")
         self.settings = declare(self, BridgeSettings)
-        self._watch = Watch(self.now_s)
         self._bus = f"/uas{self.settings.system_id}"
         self._sink = None if self.settings.shadow else self.create_publisher(Mavlink, f"{self._bus}/mavlink_sink", 10)
         self._receiver = self.create_publisher(NavSatFix, "geoloc/receiver", 10)
@@ -50,14 +65,13 @@ class BridgeNode(ManagedNode):
         self._get = self.create_client(GetParameters, "mavros/param/get_parameters")
         self._interval = self.create_client(MessageInterval, "mavros/set_message_interval")
         self._pending: dict[Client, Any] = {}
-        self._wanted = (_IMU_STREAMS if self.settings.shadow else []) + list(_ARDUPILOT_STREAMS.items())
-        self._streams = deque(self._wanted)
 
     def connect(self) -> None:
         bridge = self._bridge = Bridge(self.settings, self.now_s)
         self._fixes: deque[NavSatFix] = deque(maxlen=10)
         self._odometries: deque[Odometry] = deque(maxlen=10)
         self.every(PERIOD_S, self._send)
+        self.listen(Bool, "geoloc/own_tilt", lambda own: bridge.hear_own_tilt(own.data))
         self.listen(NavSatFix, "geoloc/fix", self._hear_fix, 5)
         self.listen(Odometry, "geoloc/odom", self._hear_odometry, 5)
         self.listen(Float32, "geoloc/height", lambda height: bridge.hear_height(height.data))
@@ -69,10 +83,16 @@ class BridgeNode(ManagedNode):
             TimesyncStatus, "mavros/timesync_status", lambda sync: bridge.hear_timesync(sync.round_trip_time_ms)
         )
         if self.settings.route == Route.GPS_INPUT:
-            self.listen(Mavlink, f"{self._bus}/mavlink_source", self._hear_mavlink, any_publisher(20))
-            self.every(1.0, self._ask_for_stream)
+            Backlog(self, Mavlink, f"{self._bus}/mavlink_source", self._hear_mavlink, _MAVLINK_BACKLOG)
         else:
             self.listen(EstimatorStatus, "mavros/estimator_status", self._hear_estimator)
+        self._streams = Streams(self.settings.route, self.now_s)
+        self._tallies = {
+            stream: Tally(self, _STREAM_TYPES[stream.topic], f"mavros/{stream.topic}")
+            for stream in self._streams.all
+            if stream.topic
+        }
+        self.every(_STREAMS_EVERY_S, self._ask_for_stream)
         if not self.settings.shadow:
             self.every(_ASK_EVERY_S, self._ask_for_parameters)
 
@@ -130,18 +150,20 @@ class BridgeNode(ManagedNode):
         )
 
     def _hear_mavlink(self, message: Mavlink) -> None:
-        if message.sysid == self.settings.system_id and message.framing_status == Mavlink.FRAMING_OK:
-            self._watch.mark(message.msgid)
-            if message.msgid == EKF_STATUS_REPORT:
-                self._bridge.hear_ekf_report(message.payload64)
+        ours = message.sysid == self.settings.system_id and message.framing_status == Mavlink.FRAMING_OK
+        if ours and message.msgid == EKF_STATUS_REPORT:
+            self._streams.hear(message.msgid)
+            self._bridge.hear_ekf_report(message.payload64)
 
     def _ask_for_stream(self) -> None:
-        """One a second, as MAVROS waits for each answer. Round again while the landed state, the last, is missing."""
-        if not self._streams and self._watch.age(245) > _ASK_EVERY_S:
-            self._streams.extend(self._wanted)
-        if self._streams and self._bridge.connected and self._interval.service_is_ready():
-            message_id, rate_hz = self._streams.popleft()
-            self._call(self._interval, MessageInterval.Request(message_id=message_id, message_rate=rate_hz))
+        """A gimbal's is asked for if some other node listens to it, as the localizer does with `gimbal` set."""
+        for stream, tally in self._tallies.items():
+            self._streams.hear(stream.message_id, tally.take())
+        if not (self._bridge.connected and self._interval.service_is_ready()):
+            self._streams.restart()
+        elif wanted := self._streams.request(self._tallies[GIMBAL].heard_by_others):
+            answer = self._call(self._interval, MessageInterval.Request(message_id=wanted[0], message_rate=wanted[1]))
+            answer.add_done_callback(lambda done: self._streams.hear_answer(done.result().success))
 
     def _ask_for_parameters(self) -> None:
         """MAVROS answers from its cache, so this costs the link nothing. It warns of unknown names, hence the list."""
@@ -170,7 +192,7 @@ class BridgeNode(ManagedNode):
         return self._pending[client]
 
     def diagnose(self) -> tuple[list[Finding], dict[str, str]]:
-        findings, output = self._bridge.findings(), self._bridge.output
+        findings, output = self._bridge.findings() + self._streams.findings(), self._bridge.output
         if self.get_parameter("use_sim_time").value:  # a simulator stamps everything itself
             findings = [finding for finding in findings if finding != Cause.NO_TIMESYNC.found()]
         status = "shadow" if self.settings.shadow else "sending" if output else "no fix"

@@ -1,20 +1,24 @@
 """MAVROS's raw IMU and pitot tube: their messages, and subscriptions that lose none while a frame is matched."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
 
+import numpy as np
 from geometry_msgs.msg import Vector3
 from sensor_msgs.msg import FluidPressure, Imu
 from std_msgs.msg import Header
 
+from geoloc_ros.arrays import Array
 from geoloc_ros.navigation.messages import Frame
 from geoloc_ros.nodes.conversions import seconds, stamp_of
-from geoloc_ros.nodes.managed import ManagedNode, any_publisher
+from geoloc_ros.nodes.managed import ManagedNode
+from geoloc_ros.nodes.queues import Backlog
 from geoloc_ros.sensors.pitot import Pitot, comes_from_pitot, dynamic_pressure_pa
-from geoloc_ros.sensors.samples import from_ros_imu
+from geoloc_ros.sensors.samples import IMU_COLUMNS, from_ros_imu
 
 IMU_TOPIC, PITOT_TOPIC = "mavros/imu/data_raw", "mavros/imu/diff_pressure"
 IMU_BACKLOG = 2000  # five seconds at 400 Hz
+_MOST_ROWS = 10 * IMU_BACKLOG  # that wait while no timer runs, as on a simulated clock that has stopped
 _PITOT_BACKLOG = 100
 
 
@@ -31,38 +35,25 @@ def pitot_message(header: Header, airspeed_m_s: float, pressure_altitude_m: floa
     return FluidPressure(header=header, fluid_pressure=float(dynamic_pressure_pa(airspeed_m_s, pressure_altitude_m)))
 
 
-class Backlog:
-    """A subscription that is emptied at each turn.
+class RawImu:
+    """`hear` gets each sample as it comes, as a row of `IMU_COLUMNS`."""
 
-    The executor takes one message from each topic in a round. When every round holds an image, a fast topic would
-    fall behind however deep its queue.
-    """
+    def __init__(self, node: ManagedNode, hear: Callable[[Sequence[float]], None] | None) -> None:
+        self._hear, self._rows = hear, deque[Sequence[float]](maxlen=_MOST_ROWS)
+        self._backlog = Backlog(node, Imu, IMU_TOPIC, self._hear_message, IMU_BACKLOG)
 
-    def __init__(self, node: ManagedNode, kind: type, topic: str, hear: Callable[[Any], None], depth: int) -> None:
-        self._kind, self._hear, self._depth = kind, hear, depth
-        self._subscription = node.create_subscription(kind, topic, self._hear_first, any_publisher(depth))
-        node.until_deactivated(lambda: node.destroy_subscription(self._subscription))
-
-    def _hear_first(self, message: Any) -> None:
-        self._hear(message)
-        self.drain()
-
-    def drain(self) -> None:
-        with self._subscription.handle:
-            for _ in range(self._depth):
-                if (taken := self._subscription.handle.take_message(self._kind, False)) is None:
-                    return
-                self._hear(taken[0])
-
-
-def listen_imu(node: ManagedNode, hear: Callable[[Sequence[float]], None]) -> None:
-    """`hear` gets rows of `IMU_COLUMNS`."""
-
-    def hear_message(message: Imu) -> None:
+    def _hear_message(self, message: Imu) -> None:
         if sample := from_ros_imu(seconds(message.header.stamp), message):
-            hear(sample)
+            self._rows.append(sample)
+            if self._hear:
+                self._hear(sample)
 
-    Backlog(node, Imu, IMU_TOPIC, hear_message, IMU_BACKLOG)
+    def take(self) -> Array:
+        """(N, 7): all that has come since the last call."""
+        self._backlog.drain()
+        rows = np.array(self._rows).reshape(-1, len(IMU_COLUMNS))
+        self._rows.clear()
+        return rows
 
 
 class Airspeed:

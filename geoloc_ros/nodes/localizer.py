@@ -12,11 +12,11 @@ from rcl_interfaces.msg import SetParametersResult
 from rclpy.exceptions import InvalidTopicNameException
 from rclpy.parameter import Parameter
 from sensor_msgs.msg import CameraInfo, CompressedImage, FluidPressure, Image, Imu, NavSatFix
-from std_msgs.msg import Float32, Header
+from std_msgs.msg import Bool, Float32, Header
 from tf2_msgs.msg import TFMessage
 
 from geoloc_ros.autopilot.causes import Cause, Finding
-from geoloc_ros.autopilot.sender import Solution
+from geoloc_ros.autopilot.sender import PERIOD_S, Solution
 from geoloc_ros.errors import InputError
 from geoloc_ros.flights.cameras import camera_from_info
 from geoloc_ros.geometry.camera import Camera
@@ -25,9 +25,9 @@ from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.localizer import Localizer
 from geoloc_ros.navigation.messages import Estimate, Frame
 from geoloc_ros.nodes import conversions
-from geoloc_ros.nodes.conversions import seconds, wxyz
+from geoloc_ros.nodes.conversions import seconds, stamp_of, wxyz
 from geoloc_ros.nodes.following import Following
-from geoloc_ros.nodes.inertial import Airspeed, listen_imu
+from geoloc_ros.nodes.inertial import Airspeed, RawImu
 from geoloc_ros.nodes.managed import ManagedNode, any_publisher
 from geoloc_ros.nodes.overlay import overlay
 from geoloc_ros.nodes.recording import Recorder
@@ -52,6 +52,7 @@ class LocalizerNode(ManagedNode):
         self._fix = self.create_publisher(NavSatFix, "geoloc/fix", 10)
         self._odometry = self.create_publisher(Odometry, "geoloc/odom", 10)
         self._height = self.create_publisher(Float32, "geoloc/height", 1)
+        self._own_tilt = self.create_publisher(Bool, "geoloc/own_tilt", 1)
         self._transform = self.create_publisher(TFMessage, "/tf", 10)
         self._debug = self.create_publisher(Image, "geoloc/debug_image", 1)
         own_file = data_home() / "state" / f"{self.get_fully_qualified_name()[1:]}.json"
@@ -72,7 +73,8 @@ class LocalizerNode(ManagedNode):
         self._recorder = Recorder(self.settings.recordings or data_home() / "flights") if self.settings.shadow else None
         if self._recorder:
             self.until_deactivated(self._recorder.close)
-            listen_imu(self, self._recorder.hear_imu)
+        self._imu = RawImu(self, self._recorder.hear_imu if self._recorder else None)
+        self.every(PERIOD_S / 2, self._coast)
         self._airspeed = Airspeed(self)
         self._follow_camera()
         self.listen_landed(self._ground.hear_landed)
@@ -140,18 +142,26 @@ class LocalizerNode(ManagedNode):
         if (ready := self._sensors.take()) is None:
             return
         message, readings = ready
-        airspeed_m_s = self._airspeed.at(readings, self._sensors.zero_m)
-        frame = replace(
-            readings, image=conversions.picture(message), airspeed_m_s=airspeed_m_s, zoom=self._navigator.zoom
-        )
-        if estimate := self._navigator.step(frame):
+        frame = replace(self._with_airspeed(readings), image=conversions.picture(message), zoom=self._navigator.zoom)
+        self._navigator.hear_imu(self._imu.take())
+        if (estimate := self._navigator.step(frame)) and not self._navigator.overtaken(estimate):
             self._publish_estimate(message.header.stamp, frame, estimate)
         if self._recorder and self._navigator.camera:
             self._recorder.add(self._navigator.camera, frame)
 
+    def _coast(self) -> None:
+        self._navigator.hear_imu(self._imu.take())
+        if coasted := self._navigator.coast(lambda t_s: self._with_airspeed(self._sensors.readings(t_s))):
+            readings, estimate = coasted
+            self._publish_estimate(stamp_of(readings.t_s), readings, estimate)
+
+    def _with_airspeed(self, readings: Frame) -> Frame:
+        return replace(readings, airspeed_m_s=self._airspeed.at(readings, self._sensors.zero_m))
+
     def _publish_estimate(self, stamp: Any, frame: Frame, estimate: Estimate) -> None:
         position, zero_m = estimate.position, self._sensors.zero_m or 0.0
         if position:  # first, as the bridge holds each fix against its ceiling
+            self._own_tilt.publish(Bool(data=bool(position.own_tilt)))
             self._height.publish(Float32(data=float(position.above_ground_m)))
         if position and (solution := Solution.of(frame.t_s, position, zero_m)):
             odometry = conversions.odometry_message(stamp, solution, position, frame, self.area.frame)

@@ -25,7 +25,8 @@ from geoloc_ros.sensors.telemetry import CLOCK_RESET_S
 
 _BAROMETER = "recorded"
 _RECEIVER = 1  # the autopilot's GPS instance that is not ours
-_IDLE_S = 10.0  # after this long with no frame the bridge only repeats "no fix", so its ticks are skipped
+_IDLE_S = 10.0  # after this long with no position the bridge only repeats "no fix", so its ticks are skipped
+_IDLE_TICKS = round(_IDLE_S / PERIOD_S)
 _ROUNDING_S = 1e-4
 
 
@@ -47,6 +48,7 @@ class Outcome:
     estimate: Estimate
     ms: float  # spent in the localiser
     withheld: Finding | None  # why the autopilot does not get this position as a valid fix; None if it does
+    inertial: bool = False  # the IMU carried it
 
 
 class Companion:
@@ -102,25 +104,42 @@ class Companion:
             self._now_s = self._tick_s = -math.inf
         if t_s <= self._now_s:
             return
-        for _ in range(round(_IDLE_S / PERIOD_S) if math.isfinite(self._tick_s) else 0):
-            if self._tick_s > t_s + _ROUNDING_S:
-                break
+        ticks_left = _IDLE_TICKS if math.isfinite(self._tick_s) else 0
+        while ticks_left and self._tick_s <= t_s + _ROUNDING_S:
             yield from self._tick(min(self._tick_s, t_s))
+            ticks_left = _IDLE_TICKS if self._coast() else ticks_left - 1
             self._tick_s += PERIOD_S
-        else:
+        if not ticks_left:
             self._tick_s = t_s + PERIOD_S
         self._now_s = t_s
 
     def _tick(self, t_s: float) -> Iterator[Outcome]:
         """A position that is withdrawn before the tick that describes its instant never reaches the autopilot."""
         self._now_s = t_s
-        self.navigator.hear_imu(self._imu.until(t_s))
         if (mavlink := self._bridge.tick()) and self._link:
             self._link(t_s, mavlink)
         described_s = t_s - self._bridge.settings.delay_s + PERIOD_S / 2
         while self._waiting and (self._waiting[0].withheld or self._waiting[0].estimate.t_s <= described_s):
             outcome = self._waiting.popleft()
             yield outcome if outcome.withheld or self._bridge.output else replace(outcome, withheld=self._stopped)
+
+    def _coast(self) -> bool:
+        """The localizer's timer. True if it gave a position."""
+        self.navigator.hear_imu(self._imu.until(self._now_s))
+        coasted = None if self._setup.cold else self.navigator.coast(self._readings)
+        self._raise_any_error()
+        if coasted:
+            self._stopped = self._offer(coasted[1]) or self._stopped
+        return coasted is not None and self.navigator.placed
+
+    def _readings(self, t_s: float) -> Frame:
+        """A recording's readings come with its frames, so between them only the landed state is known."""
+        return Frame(t_s, None, None, landed=self._ground.landed)
+
+    def _raise_any_error(self) -> None:
+        error, self.navigator.error = self.navigator.error, None
+        if error:
+            raise error
 
     def _step(self, frame: Frame) -> Outcome:
         self._ground.hear_landed(frame.landed)
@@ -134,21 +153,21 @@ class Companion:
             self.navigator.hear_imu(self._imu.until(frame.t_s))
         estimate = self.navigator.step(frame)
         ms = (time.perf_counter() - began) * 1000
-        if self.navigator.error:
-            raise self.navigator.error
+        self._raise_any_error()
         if estimate is None:
             estimate = Estimate(frame.t_s, Status.LOST, None, Refusal.BAD_STAMP)
             return Outcome(estimate, ms, Finding.of(Refusal.BAD_STAMP, Level.ERROR))
         withheld = self._offer(estimate)
         self._stopped = withheld or self._stopped
-        return Outcome(estimate, ms, withheld)
+        return Outcome(estimate, ms, withheld, self.navigator.inertial)
 
     def _offer(self, estimate: Estimate) -> Finding | None:
-        """What the topics geoloc/height, geoloc/fix and geoloc/odom tell the bridge in flight."""
+        """What the localizer's topics tell the bridge in flight."""
         position = estimate.position
         self._bridge.hear_localizer(estimate.t_s, lost=position is None)
         if position is None:
             return Finding.of(estimate.reason or Refusal.NO_MATCH, Level.ERROR)
+        self._bridge.hear_own_tilt(position.own_tilt)
         self._bridge.hear_height(position.above_ground_m)
         solution = Solution.of(estimate.t_s, position, self._ground.zero_m(_BAROMETER) or 0.0)
         cause = self._bridge.hear_solution(solution) if solution else Cause.NO_VELOCITY

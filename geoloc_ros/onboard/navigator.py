@@ -10,8 +10,11 @@ from geoloc_ros.autopilot.causes import Cause, Finding, Level
 from geoloc_ros.errors import InputError, Refusal
 from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.geometry.geodesy import LatLon
+from geoloc_ros.navigation.calibration import Calibration
 from geoloc_ros.navigation.localizer import Localizer
 from geoloc_ros.navigation.messages import Estimate, Frame, Position, Status
+from geoloc_ros.onboard.coasting import Schedule
+from geoloc_ros.onboard.imu_health import ImuHealth
 from geoloc_ros.sensors.ground import Ground
 from geoloc_ros.sensors.watch import Clock, Watch
 
@@ -29,10 +32,12 @@ def _same_but_for_zoom(camera: Camera, other: Camera) -> bool:
 class Navigator:
     def __init__(self, make_localizer: Callable[[Camera], Localizer], ground: Ground, clock: Clock) -> None:
         self._make_localizer, self._ground, self._watch = make_localizer, ground, Watch(clock)
+        self._schedule, self._imu = Schedule(clock), ImuHealth(clock)
+        self._frame_zoom = 1.0
         self.localizer: Localizer | None = None
         self._standing: tuple[LatLon | None, int] | None = None
         self._fault: Finding | None = None
-        self.error: Exception | None = None  # that the last frame raised
+        self.error: Exception | None = None  # the latest that the localiser raised
         self.hint: LatLon | None = None  # where to look first, if the next frame is taken in the air
         self.camera: Camera | None = None
         self.zoom = 1.0  # of the latest camera, over the one that tracking began with
@@ -55,8 +60,21 @@ class Navigator:
 
     def hear_imu(self, rows: Array) -> None:
         """(N, 7) as `IMU_COLUMNS`. Give a frame's samples before the frame."""
-        if self.localizer and len(rows):
-            self.localizer.hear_imu(rows)
+        if not len(rows):
+            return
+        self._imu.hear(rows)
+        try:
+            if self.localizer:
+                self.localizer.hear_imu(rows)
+        except Exception as error:
+            self._start_afresh(error)
+
+    def learned(self) -> Calibration | None:
+        try:
+            return self.localizer.learned() if self.localizer else None
+        except Exception as error:  # no reason to give up the track
+            self._note(error)
+            return None
 
     def forget(self) -> None:
         if self.localizer:
@@ -67,20 +85,47 @@ class Navigator:
         """None if the frame says nothing about where the aircraft was at its stamp."""
         if self.localizer is None:
             return None
-        hint, self.hint, self.error = self.hint, None, None
+        hint, self.hint, self._frame_zoom = self.hint, None, frame.zoom
         try:
             if hint and not frame.landed:
                 self.localizer.start_at(*hint)
             self._stand(self.localizer, frame.landed)
             estimate = self.localizer.step(frame)
-        except Exception as error:  # in flight, starting afresh beats the seconds that a respawn takes
+        except Exception as error:
             estimate = Estimate(frame.t_s, Status.LOST, None, None)
-            self.localizer.reset()
-            self._note(error)
+            self._start_afresh(error)
         if estimate.reason:
             self._watch.mark(estimate.reason)
         if estimate.reason == Refusal.BAD_STAMP:
             return None
+        self._schedule.hear_frame(frame.t_s)
+        return self._keep(estimate, frame.landed)
+
+    def overtaken(self, estimate: Estimate) -> bool:
+        """Whether a frame's estimate came too late to pass on, as `coast` has already given as late an instant."""
+        return self._schedule.overtook(estimate.t_s)
+
+    def coast(self, readings_at: Callable[[float], Frame]) -> tuple[Frame, Estimate] | None:
+        """An estimate from the IMU, with its readings, if an image is overdue. Call it at 10 Hz or more."""
+        if self.localizer is None or (t_s := self._schedule.take(self._imu.latest_s, self._ground.landed)) is None:
+            return None
+        readings, inertial = replace(readings_at(t_s), zoom=self._frame_zoom), self.inertial
+        try:
+            estimate = self.localizer.coast(readings)
+        except Exception as error:
+            estimate = Estimate(t_s, Status.LOST, None, None)
+            self._start_afresh(error)
+        if estimate.position is None and self.placed and not inertial:
+            return None  # a position that never rested on the IMU is not withdrawn for want of it
+        self._schedule.fill(t_s)
+        return readings, self._keep(estimate, readings.landed)
+
+    @property
+    def inertial(self) -> bool:
+        return self.localizer is not None and self.localizer.inertial
+
+    def _keep(self, estimate: Estimate, landed: bool) -> Estimate:
+        self._imu.hear_estimate(self.inertial, estimate.position is not None, landed)
         if estimate.position and estimate.position.velocity_ned is None:
             self._watch.mark(Cause.NO_VELOCITY)
         self._watch.mark("estimate")
@@ -96,13 +141,18 @@ class Navigator:
             if start:
                 localizer.start_at(*start)
 
+    def _start_afresh(self, error: Exception) -> None:
+        """In flight, that beats the seconds that a respawn takes."""
+        self.forget()
+        self._note(error)
+
     def _note(self, error: Exception) -> None:
         self.error = error
         if isinstance(error, InputError):
             self._fault = Cause.MAP_DAMAGED.found(str(error))
         else:
             if self._watch.age("fault") > _SHOWN_S:
-                _log.error("A frame raised an error", exc_info=error)
+                _log.error("The localiser raised an error", exc_info=error)
             self._fault = Cause.INTERNAL_ERROR.found(f"{error!r}.")
         self._watch.mark("fault")
 
@@ -118,7 +168,7 @@ class Navigator:
                 found.append(Finding.of(refusal, Level.ERROR if status == Status.LOST else Level.WARN))
         if self._watch.age(Cause.NO_VELOCITY) <= _SHOWN_S and status != Status.LOST:
             found.append(Cause.NO_VELOCITY.found())
-        return found
+        return found + self._imu.findings()
 
     @property
     def status(self) -> Status:

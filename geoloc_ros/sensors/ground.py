@@ -11,9 +11,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from geoloc_ros.errors import InputError
 from geoloc_ros.geometry.geodesy import LatLon, offset_m
-from geoloc_ros.sensors.watch import Clock, Watch
+from geoloc_ros.sensors.watch import SILENT_S, Clock, Watch
 
-_LANDED_FOR_S = 1.5  # a slow link reports it once a second
 _ZERO_OVER_S = 10.0  # the median of this long outvotes the propellers' wash and a late report of take-off
 _AIRBORNE_M = 5.0  # more than the propellers' wash moves a barometer
 _KEPT_S = 600.0  # outlasts a reboot, but not the weather or a drive to another field
@@ -48,7 +47,7 @@ class Ground:
 
     @property
     def state_known(self) -> bool:
-        return self._watch.age("state") <= _LANDED_FOR_S
+        return self._watch.age("state") <= SILENT_S
 
     @property
     def landed(self) -> bool:

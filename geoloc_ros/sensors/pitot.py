@@ -5,10 +5,9 @@ VFR_HUD is never used: without a tube, autopilots fill its airspeed from GPS and
 
 import math
 
-from geoloc_ros.sensors.telemetry import Series
+from geoloc_ros.sensors.telemetry import Series, in_hectopascals
 
 _SEA_LEVEL_DENSITY = 1.225  # kg/m³
-_HECTOPASCALS_BELOW = 2000
 _GAP_S, _HOLD_S = 1.5, 0.5  # a slow link sends it once a second
 
 
@@ -27,7 +26,7 @@ def comes_from_pitot(static_pressure: float) -> bool:
 
     ArduPilot's HIGHRES_IMU, which alone is in hectopascals, gives the barometer's change since the ground there.
     """
-    return static_pressure > _HECTOPASCALS_BELOW
+    return math.isfinite(static_pressure) and not in_hectopascals(static_pressure)
 
 
 class Pitot:

@@ -21,6 +21,8 @@ _SLOW_GAP_S = 2.5  # height and GPS come at 1 Hz on a slow link, and one may be 
 _HEIGHT_HOLD_S = 1.1
 _LANDED_HOLD_S = 2.5
 CLOCK_RESET_S = 1.0  # messages arrive out of order by less than this
+SAME_INSTANT_S = 0.002  # MAVROS stamps attitude to the millisecond
+_HECTOPASCALS_BELOW = 2000  # in pascals, that is 26 km up
 _YAW_LOCK, _YAW_IN_VEHICLE_FRAME, _YAW_IN_EARTH_FRAME = 16, 32, 64  # MAVLink's GIMBAL_DEVICE_FLAGS
 
 
@@ -51,6 +53,11 @@ def from_gimbal(gimbal: Quaternion) -> Quaternion:
     return half * (w - y), half * (x - z), half * (w + y), half * (x + z)
 
 
+def to_gimbal_status(attitude: Quaternion) -> tuple[Quaternion, int]:
+    """The inverse of `from_gimbal_status`: a quaternion, and flags that count its yaw from north."""
+    return quaternions.qmult(attitude, from_angles(0, -90, 0)).tolist(), _YAW_IN_EARTH_FRAME
+
+
 def from_gimbal_status(gimbal: Quaternion, flags: int, heading_deg: float | None) -> Quaternion | None:
     """MAVLink's GIMBAL_DEVICE_ATTITUDE_STATUS. None if its yaw counts from a nose whose heading is unknown."""
     if flags & _YAW_IN_EARTH_FRAME or (flags & _YAW_LOCK and not flags & _YAW_IN_VEHICLE_FRAME):
@@ -61,6 +68,20 @@ def from_gimbal_status(gimbal: Quaternion, flags: int, heading_deg: float | None
 def to_angles(attitude: Quaternion) -> tuple[float, float, float]:
     """Yaw, pitch and roll in degrees."""
     return angles(quaternions.quat2mat(attitude))
+
+
+def is_unit(attitude: Quaternion) -> bool:
+    """A driver with no orientation sends zeros or NaN."""
+    return 0.9 < math.hypot(*attitude) < 1.1
+
+
+def in_hectopascals(static_pressure: float) -> bool:
+    """MAVROS passes on whichever unit the autopilot sent."""
+    return static_pressure < _HECTOPASCALS_BELOW
+
+
+def pascals(static_pressure: float) -> float:
+    return static_pressure * 100 if in_hectopascals(static_pressure) else static_pressure
 
 
 def pressure_altitude_m(pressure_pa: float) -> float:
@@ -96,22 +117,31 @@ class Series:
     def sample(self, index: int) -> Array:
         return np.array(self.values[index * self.width : (index + 1) * self.width])
 
-    def around(self, t_s: float) -> tuple[Array, Array, float] | None:
+    def around(self, t_s: float, hold_s: float | None = None) -> tuple[Array, Array, float] | None:
         """The samples before and after, and the share of the way between them. None if none is near enough."""
         after = bisect_right(self.stamps, t_s)
         if 0 < after < len(self) and (gap := self.stamps[after] - self.stamps[after - 1]) <= self.gap_s:
             return self.sample(after - 1), self.sample(after), (t_s - self.stamps[after - 1]) / gap
         for index in (after - 1, after):
-            if 0 <= index < len(self) and abs(self.stamps[index] - t_s) <= self.hold_s:
+            if 0 <= index < len(self) and abs(self.stamps[index] - t_s) <= (hold_s or self.hold_s):
                 return self.sample(index), self.sample(index), 0.0
         return None
 
-    def at(self, t_s: float) -> list[float] | None:
+    def at(self, t_s: float, hold_s: float | None = None) -> list[float] | None:
         """Along a straight line between samples."""
-        if (near := self.around(t_s)) is None:
+        if (near := self.around(t_s, hold_s)) is None:
             return None
         before, after, share = near
         return [float(value) for value in before + (after - before) * share]
+
+
+def angles_at(attitudes: Series, t_s: float) -> tuple[float, float, float] | None:
+    """Yaw, pitch and roll in degrees, from a series of quaternions."""
+    if (near := attitudes.around(t_s)) is None:
+        return None
+    before, after, share = near
+    # q and -q are one attitude. Over such short steps a straight line is as good as the arc.
+    return to_angles((before * (1 - share) + after * math.copysign(share, before @ after)).tolist())
 
 
 class Telemetry:
@@ -124,8 +154,7 @@ class Telemetry:
         self.places = Series(2, _SLOW_GAP_S, _ATTITUDE_HOLD_S, keep_s)
 
     def add_attitude(self, t_s: float, attitude: Quaternion) -> None:
-        """A quaternion far from unit length, as a driver with no orientation sends, is dropped."""
-        if 0.9 < math.hypot(*attitude) < 1.1:
+        if is_unit(attitude):
             self.attitudes.add(t_s, *attitude)
 
     def add_height(self, t_s: float, height_m: float) -> None:
@@ -140,14 +169,10 @@ class Telemetry:
 
     def attitude(self, t_s: float) -> tuple[float, float, float] | tuple[None, None, None]:
         """Yaw, pitch and roll in degrees."""
-        if (near := self.attitudes.around(t_s)) is None:
-            return None, None, None
-        before, after, share = near
-        # q and -q are one attitude. Over such short steps a straight line is as good as the arc.
-        return to_angles((before * (1 - share) + after * math.copysign(share, before @ after)).tolist())
+        return angles_at(self.attitudes, t_s) or (None, None, None)
 
-    def height(self, t_s: float) -> float | None:
-        return None if (height := self.heights.at(t_s)) is None else height[0]
+    def height(self, t_s: float, hold_s: float | None = None) -> float | None:
+        return None if (height := self.heights.at(t_s, hold_s)) is None else height[0]
 
     def landed(self, t_s: float) -> bool:
         near = self.landings.around(t_s)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable
 
 Clock = Callable[[], float]
 
+SILENT_S = 1.5  # a topic has stopped by then: a slow link's and a slow camera's messages come once a second
+
 
 class Watch:
     """It forgets everything when the clock runs backwards, so that no old event becomes recent a second time."""

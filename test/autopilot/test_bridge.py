@@ -14,7 +14,7 @@ class Bench:
         self.t, self.solution = 1000.0, solution
         self.bridge = Bridge(BridgeSettings(**settings), lambda: self.t)
         self.bridge.hear_height(100)
-        self.frames, self.readings = [], []
+        self.frames, self.readings, self.own_tilt = [], [], None
 
     def run(self, seconds, echo=True, fused=True, timesync_ms=2, receiver_m=None, instance=0, **estimate):
         for _ in range(round(seconds * 10)):
@@ -22,6 +22,8 @@ class Bench:
             self.bridge.hear_state(True)
             self.bridge.hear_timesync(timesync_ms)
             self.bridge.hear_estimator(fused, False, False)
+            if self.own_tilt is not None:
+                self.bridge.hear_own_tilt(self.own_tilt)
             self.bridge.hear_localizer(self.t, lost=False)
             self.bridge.hear_solution(
                 self.solution(self.t, **{"north_m": self.t - 1000, "velocity_ned": (1, 0, 0)} | estimate)
@@ -80,6 +82,23 @@ def test_nothing_is_sent_until_a_height_shows_that_the_aircraft_is_under_the_cei
     bench.bridge = Bridge(BridgeSettings(), lambda: bench.t)
     assert bench.run(1) == {"no_position"}
     assert bench.frames == []
+
+
+@pytest.mark.parametrize(("then", "within_s"), [(False, 0.1), (None, 1.2)])
+def test_a_tilt_of_our_own_lifts_the_ceiling_until_it_is_denied_or_no_longer_stated(then, within_s, solution):
+    bench = Bench(solution)
+    bench.own_tilt = True
+    for height_m in (190, 2000):
+        bench.bridge.hear_height(height_m)
+        assert (bench.run(2), bench.frames[-1].fix_type) == (set(), 3)
+    bench.own_tilt = then
+    assert (bench.run(within_s), bench.frames[-1].fix_type) == ({"too_high", "no_position"}, 1)
+
+
+@pytest.mark.parametrize(("route", "named"), [("hil_gps", {"error_too_large"}), ("gps_input", set())])
+def test_an_error_that_px4_would_discard_is_named(route, named, solution):
+    assert Bench(solution, route=route).run(2, sigma_m=49) == set()
+    assert Bench(solution, route=route).run(2, sigma_m=55) == named
 
 
 def test_shadow_mode_has_no_ceiling(solution):

@@ -78,6 +78,37 @@ def test_each_wrong_parameter_is_named():
     assert named(complaint(ARDUPILOT, route="gps_input")) == {"GPS1_TYPE", "GPS1_DELAY_MS", "EK3_CHECK_SCALE"}
 
 
+def findings_aloft(values, route, height_m, solution):
+    bridge = Bridge(BridgeSettings(route=route), lambda: 0.0)
+    bridge.hear_parameters(list(values), {name: values[name] for name in bridge.parameters_to_read(list(values))})
+    bridge.hear_own_tilt(True)
+    bridge.hear_height(height_m)
+    bridge.hear_solution(solution(0.0))
+    bridge.tick()
+    return [finding for finding in bridge.findings() if finding.name.endswith("_parameters")]
+
+
+# What the first release's files set, or left at its default.
+FIRST_RELEASE = {"COM_POS_FS_EPH": 10, "EKF2_NOAID_NOISE": 10, "EK3_GPS_CHECK": 31} | dict.fromkeys(
+    ("EKF2_REQ_EPH", "EKF2_REQ_EPV", "GNSS_REQ_EPH", "GNSS_REQ_EPV"), 50
+)
+TIGHT = {
+    "hil_gps": {"COM_POS_FS_EPH", "EKF2_NOAID_NOISE"},
+    "global_position_sensor": {"COM_POS_FS_EPH"},
+    "gps_input": {"EK3_GPS_CHECK"},
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_each_file_serves_at_any_height_and_the_first_release_s_only_warn_above_400_m(name, solution):
+    route, defaults = FILES[name]
+    old = defaults | load(name) | FIRST_RELEASE
+    assert findings_aloft(old | load(name), route, 5000, solution) == []
+    assert findings_aloft(old, route, 400, solution) == []
+    (finding,) = findings_aloft(old, route, 900, solution)
+    assert (finding.name, finding.level, named(finding.text)) == ("tight_parameters", 1, TIGHT[route])
+
+
 def test_the_bridge_s_own_settings_are_compared():
     assert named(complaint(PX4 | load("px4"), system_id=2)) == {"MAV_SYS_ID"}
     assert "EKF2_GPS_DELAY" in named(complaint(PX4 | load("px4"), delay_s=0.11))

@@ -88,6 +88,11 @@ def test_a_correction_is_slewed_in_with_an_error_that_covers_what_is_left(soluti
     assert (left[-1], outputs[-1].sigma_m) == pytest.approx((0, 3), abs=0.01)
 
 
+def test_slewing_never_takes_the_stated_error_past_what_px4_accepts(solution):
+    outputs = fly(lambda t: solution(t, 40 if t < 2 else 0, sigma_m=40), 5)
+    assert max(output.sigma_m for output in outputs) < 50
+
+
 def after_a_gap(before, after):
     sender = Sender(0.2)
     sender.update(before, before.t_s)
@@ -110,13 +115,14 @@ def test_a_turn_made_during_a_gap_is_not_taken_for_a_correction(solution):
 
 
 @pytest.mark.parametrize("wrong_m", [5, 15, 30, 44])
-def test_a_filter_tuned_as_px4_s_follows_the_slew_inside_its_gate(wrong_m, solution):
-    """Position and velocity along one axis, with the noises of config/autopilot/px4.params and EKF2's cap of 10 m."""
+@pytest.mark.parametrize("cap_m", [10, 50])
+def test_a_filter_tuned_as_px4_s_follows_the_slew_inside_its_gate(wrong_m, cap_m, solution):
+    """Position and velocity along one axis, with the noises of config/autopilot/px4.params and EKF2's cap on them."""
     state, covariance, worst = np.array([wrong_m, 0.0]), np.eye(2), 0
     step = np.array([[1, 0.1], [0, 1]])
     for output in fly(lambda t: solution(t, wrong_m if t < 30 else 0), 90):
         state, covariance = step @ state, step @ covariance @ step.T + np.diag([0, 0.35**2 * 0.001])
-        for axis, measured, sigma in ((1, 0.0, 2.0), (0, north_m(output), min(output.sigma_m, 10))):
+        for axis, measured, sigma in ((1, 0.0, 2.0), (0, north_m(output), min(output.sigma_m, cap_m))):
             innovation, variance = measured - state[axis], covariance[axis, axis] + sigma**2
             worst = max(worst, abs(innovation) / math.sqrt(variance))
             gain = covariance[axis] / variance

@@ -17,15 +17,27 @@ sys.path.append(str(Path(__file__).parents[1] / "autopilot"))
 import wire
 
 
-def placed(above_ground_m=100.0, sigma_velocity=0.3, place=(47.0, 8.0)):
+def placed(above_ground_m=100.0, sigma_velocity=0.3, place=(47.0, 8.0), own_tilt=False):
     velocity = None if sigma_velocity is None else (0.0, 0.0, 0.0)
-    return Position(*place, 100.0, None, 0.0, 3.0, np.eye(2) * 9, 1.0, velocity, sigma_velocity, None, above_ground_m)
+    errors = 3.0, np.eye(2) * 9, 1.0
+    return Position(*place, 100.0, None, 0.0, *errors, velocity, sigma_velocity, None, above_ground_m, own_tilt)
 
 
 class Scripted:
     def __init__(self, script):
         self.script, self.frames, self.starts = script, [], []
         self.imu_s, self.heard = [], []  # every stamp, and how many had come by each frame
+        self.coasted = []
+
+    @property
+    def inertial(self):
+        return bool(self.imu_s)
+
+    def coast(self, readings):
+        assert self.imu_s[-1] >= readings.t_s
+        self.coasted.append(round(readings.t_s, 3))
+        position = self.script(readings.t_s)
+        return Estimate(readings.t_s, Status.COAST if position else Status.LOST, position, Refusal.NO_IMAGE)
 
     def hear_imu(self, rows):
         self.imu_s += rows[:, 0].tolist()
@@ -73,6 +85,7 @@ def test_rows_are_sent_exactly_when_a_valid_frame_describes_their_instant(fly):
     [
         (placed(above_ground_m=210), {}, "too_high"),
         (placed(above_ground_m=210), {"ceiling_m": 300}, None),
+        (placed(above_ground_m=2000, own_tilt=True), {}, None),
         (placed(sigma_velocity=None), {}, "no_velocity"),
         (placed(sigma_velocity=2.5), {}, "velocity_uncertain"),
         (placed(sigma_velocity=2.5), {"route": "gps_input"}, None),
@@ -108,7 +121,40 @@ def test_each_frame_follows_the_imu_samples_up_to_its_stamp_and_no_later_one(fly
     assert flown.imu_s == [index / 100 for index in range(len(flown.imu_s))]
 
 
-@pytest.mark.parametrize("stamps", [[5, 5.1, 0, 0.1], [0, 0.1, 1e9, 0.2, 0.3], [0, np.nan, 0.1, np.inf, 0.2]])
+def frames_at(stamps):
+    return [Frame(t_s, None, 100.0) for t_s in stamps]
+
+
+def test_a_camera_at_10_hz_leaves_nothing_to_coast(fly):
+    assert fly(lambda t_s: placed(), imu=[imu_rows(5)]).coasted == []
+
+
+@pytest.mark.parametrize("period_s", [0.2, 1, 25])
+def test_the_imu_fills_every_tick_between_frames_and_adds_no_row(fly, period_s):
+    stamps = np.arange(0, 50.01, period_s)
+    flown = fly(lambda t_s: placed(), frames_at(stamps), imu=[imu_rows(50)])
+    ticks = {index / 10 for index in range(500)}
+    assert flown.coasted == sorted(ticks - set(stamps.round(1)))
+    assert flown.valid_s >= ticks
+    assert flown.reasons == [None] * len(stamps)
+
+
+def test_the_fix_stops_when_the_coasting_localiser_says_so(fly):
+    flown = fly(lambda t_s: None if 8 <= t_s < 20 else placed(), frames_at([0, 0.1, 20, 20.1]), imu=[imu_rows(21)])
+    assert max(t_s for t_s in flown.valid_s if t_s < 19) == pytest.approx(8, abs=0.11)
+    assert flown.reasons == [None] * 4
+
+
+@pytest.mark.parametrize(
+    ("imu_s", "cold", "coasted_s"), [(0, False, []), (0.35, False, [0.1, 0.2, 0.3]), (9, True, [])]
+)
+def test_nothing_is_coasted_beyond_the_imu_or_in_a_cold_replay(fly, imu_s, cold, coasted_s):
+    assert fly(lambda t_s: placed(), frames_at([0, 5]), imu=[imu_rows(imu_s)], cold=cold).coasted == coasted_s
+
+
+@pytest.mark.parametrize(
+    "stamps", [[1.7e15, 1.7e15 + 1e5], [5, 5.1, 0, 0.1], [0, 0.1, 1e9, 0.2, 0.3], [0, np.nan, 0.1, np.inf, 0.2]]
+)
 def test_a_clock_that_jumps_still_gives_each_frame_its_row(fly, stamps):
     flown = fly(lambda t_s: placed(), [Frame(t_s, None, 100.0) for t_s in stamps])
     assert len(flown.reasons) == len(stamps)

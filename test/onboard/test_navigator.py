@@ -16,6 +16,7 @@ class Puppet:
     """A localizer that reports its start for ever, with whatever reason it is given."""
 
     start = reason = error = None
+    inertial = False
 
     def reset(self):
         self.start = None
@@ -42,7 +43,7 @@ class Bench:
         return self.onboard.step(Frame(self.t, None, 0.0, landed=landed))
 
     def named(self):
-        return {finding.name for finding in self.onboard.findings()}
+        return {finding.name for finding in self.onboard.findings()} - {"no_imu"}
 
 
 @pytest.fixture

@@ -89,6 +89,17 @@ def test_a_gimbal_s_attitude_replaces_the_airframe_s(tmp_path):
     sensors.hear_gimbal((math.cos(math.radians(30)), 0, -math.sin(math.radians(30)), 0), flags=32)  # 60° down
     record = sensors.take()[1]
     assert (record.yaw_deg, record.pitch_deg, record.roll_deg) == pytest.approx((90, 30, 0), abs=1e-6)
+    assert record.airframe_deg == pytest.approx((90, 0, 0), abs=1e-6)
+
+
+def test_an_instant_without_an_image_gets_only_the_readings_that_are_near_it(bench):
+    bench.ground.assume_zero("altitude", 400)
+    for t_s in (10.0, 10.1):
+        bench.sensors.hear_altitude(t_s, 400 + 10 * t_s)
+        bench.sensors.hear_imu(t_s, about_z(0))
+    near, far = bench.sensors.readings(10.05), bench.sensors.readings(10.3)
+    assert (near.height_m, near.yaw_deg, near.airframe_deg) == pytest.approx((100.5, 90, None))
+    assert (far.height_m, far.yaw_deg) == (None, None)
 
 
 def test_images_that_dds_loses_are_named(bench):

@@ -26,8 +26,9 @@ from std_msgs.msg import Float32
 from geoloc_ros.flights.open import open_flight
 from geoloc_ros.nodes.conversions import stamp_of
 from geoloc_ros.nodes.settings import LocalizerSettings
-from geoloc_ros.sim.flight import CAMERA, Simulation
+from geoloc_ros.sim.flight import Simulation
 from geoloc_ros.sim.multicopter import Multicopter
+from geoloc_ros.sim.rig import CAMERA
 from geoloc_ros.sim.world import FRAME
 
 
@@ -61,7 +62,10 @@ def assert_topics_are_documented(bench, node):
     for names, way in re.findall(r"^\| (`.*?) \|.*?\| (in|out) \|", section, re.MULTILINE):
         documented[way] |= {"/" + name.strip("`/") for name in names.split(", ")}
     of_ros = {"/clock", "/rosout", "/parameter_events", f"/{node}/transition_event"}
-    optional = {"/mavros/gimbal_control/device/attitude_status", "/uas1/mavlink_source", "/mavros/imu/data_raw"}
+    optional = {
+        "localizer": {"/mavros/gimbal_control/device/attitude_status"},
+        "autopilot_bridge": {"/uas1/mavlink_source", "/mavros/imu/static_pressure"},
+    }[node]
     assert (
         dict(bench.node.get_subscriber_names_and_types_by_node(node, "/")).keys() - of_ros
         == documented["in"] - optional
@@ -116,7 +120,7 @@ def test_px4_from_the_pad_to_touchdown(built_in, winter, tmp_path):
         pad = bench.frames[-1]
         assert (pad.fix_type, pad.vn, pad.ve, pad.vd, pad.alt) == (3, 0, 0, 0, 250_000)
         assert pad.error_m < 0.05
-        assert bench.causes() == {"status", "sigma_m", "eph_m"}
+        assert bench.causes() == {"status", "sigma_m", "eph_m", "no_imu"}
         assert abs(bench.fixes[-1].altitude - 250) > 1  # above the ellipsoid
 
         ask(bench, ChangeState, "autopilot_bridge/change_state", transition=Transition(label="deactivate"))
@@ -152,6 +156,7 @@ def test_ardupilot_with_a_compressed_camera_and_a_receiver_that_is_then_spoofed(
 
     def interval(request, response):
         asked[request.message_id] = request.message_rate
+        response.success = True
         return response
 
     def ardupilot(messages, frame):
@@ -176,7 +181,7 @@ def test_ardupilot_with_a_compressed_camera_and_a_receiver_that_is_then_spoofed(
         bench.fly(8, ardupilot)
         assert (bench.frames[-1].name, bench.frames[-1].sysid) == ("GPS_INPUT", 7)
         assert bench.frames[-1].error_m < 1  # the receiver gave the start
-        assert asked.keys() >= {29, 30, 245}
+        assert (asked[27], asked[30], asked.keys() & {29, 245, 193, 285}) == (100, 50, set())  # the rest come in full
 
         flight.holding = False
         assert "spoofing" not in bench.fly(6, ardupilot)[1]

@@ -19,7 +19,7 @@ from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import Image
 
 from geoloc_ros.nodes.conversions import camera_info, image_message, seconds, stamp_of
-from geoloc_ros.sim.flight import CAMERA
+from geoloc_ros.sim.rig import CAMERA
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from geoloc_ros.navigation.messages import Frame
 from geoloc_ros.nodes.conversions import seconds, stamp_of
 from geoloc_ros.nodes.player import SIMULATED_START_S
 from geoloc_ros.sensors.samples import IMU_COLUMNS
-from geoloc_ros.sim.flight import CAMERA
+from geoloc_ros.sim.rig import CAMERA
 
 
 def test_shadow_mode_loses_no_sample_while_it_matches_and_asks_ardupilot_for_them(built_in, winter, tmp_path):
@@ -22,6 +22,7 @@ def test_shadow_mode_loses_no_sample_while_it_matches_and_asks_ardupilot_for_the
 
     def interval(request, response):
         asked.append((request.message_id, request.message_rate))
+        response.success = True
         return response
 
     def sensors(messages, frame):
@@ -53,7 +54,7 @@ def test_shadow_mode_loses_no_sample_while_it_matches_and_asks_ardupilot_for_the
     assert [record.airspeed_m_s for record in flight.records] == pytest.approx([20] * len(flight.records), abs=0.05)
     assert len(flight.gps) >= 20
     assert set(flight.gps[:, 3]) == {1.0}
-    assert asked[:2] == [(27, 40), (27, 200)]
+    assert asked[0] == (27, 100)
 
 
 def test_the_player_s_imu_and_airspeed_come_back_in_a_recording(built_in, tmp_path):

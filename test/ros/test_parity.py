@@ -11,11 +11,12 @@ from typer.testing import CliRunner
 from geoloc_ros.cli.main import app
 from geoloc_ros.nodes.conversions import seconds
 from geoloc_ros.nodes.player import SIMULATED_START_S
-from geoloc_ros.sim.flight import Rig, Simulation
+from geoloc_ros.sim.flight import Simulation
 from geoloc_ros.sim.folders import save_flight
 from geoloc_ros.sim.motion import Air
 from geoloc_ros.sim.multicopter import Multicopter
 from geoloc_ros.sim.options import Errors, Faults
+from geoloc_ros.sim.rig import Rig
 from geoloc_ros.sim.wing import Wing
 
 
