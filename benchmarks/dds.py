@@ -52,8 +52,9 @@ class Aircraft:
         from geoloc_ros.geometry.camera import Camera
         from geoloc_ros.nodes import conversions
         from geoloc_ros.sim.demo import tour
-        from geoloc_ros.sim.flight import Rig, Simulation
+        from geoloc_ros.sim.flight import Simulation
         from geoloc_ros.sim.multicopter import Multicopter
+        from geoloc_ros.sim.rig import Rig
         from geoloc_ros.sim.world import world_ground
 
         camera = Camera.from_field_of_view(1280, 720, 70)

@@ -47,6 +47,7 @@ from geoloc_ros.maps.manifest import MANIFEST
 from geoloc_ros.maps.map import Map
 from geoloc_ros.onboard.companion import Companion, Setup
 from geoloc_ros.resources import resource
+from geoloc_ros.sim import orthophoto
 from geoloc_ros.sim.world import paint
 
 GSD_M = 0.5
@@ -112,10 +113,7 @@ def write_patchwork(path: Path, km2: float) -> Path:
         pieces.append((rgb, np.argwhere(room >= min(SQUARE_PX / math.sqrt(2), room.max()))[:, ::-1] * 8))
     odds = np.sqrt([len(middles) for _, middles in pieces])  # by area, most of it would be one Swiss valley
     grid = Grid.around(0.23 * side * GSD_M, -0.31 * side * GSD_M, GSD_M, side, side)
-    place = {
-        "crs": places.imagery("town").frame.crs,
-        "transform": Affine(GSD_M, 0, grid.east_m, 0, -GSD_M, grid.north_m),
-    }
+    place = {"crs": places.imagery("town").frame.crs, "transform": orthophoto.transform(grid)}
     form = {"dtype": "uint8", "tiled": True, "blockxsize": 128, "blockysize": 128, "compress": "JPEG"}
     with rasterio.open(
         path, "w", "GTiff", side, side, 3, jpeg_quality=90, photometric="YCbCr", **form, **place

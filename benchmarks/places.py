@@ -24,6 +24,7 @@ from geoloc_ros.maps.imagery import Imagery, open_imagery
 from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.messages import Frame
 from geoloc_ros.sim.ground import Ground
+from geoloc_ros.sim.orthophoto import transform
 from geoloc_ros.sim.render import Renderer
 from geoloc_ros.sim.sensors import Errors, Instruments
 
@@ -77,10 +78,6 @@ def _altered(name: str, how: str) -> Path:
             mask = mask & (np.abs(east_m) > GAP_M / 2 if how == "gap" else east_m < 0)
         _write(path, rgb, mask, source.frame, grid)
     return path
-
-
-def transform(grid: Grid) -> rasterio.Affine:
-    return rasterio.Affine(grid.gsd_m, 0, grid.east_m, 0, -grid.gsd_m, grid.north_m)
 
 
 def _write(path: Path, rgb: np.ndarray, mask: np.ndarray, frame: LocalFrame, grid: Grid) -> None:

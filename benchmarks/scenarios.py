@@ -13,9 +13,10 @@ from geoloc_ros.flights.score import miss
 from geoloc_ros.geometry.geodesy import moved, offset_m
 from geoloc_ros.navigation.messages import Frame, Status
 from geoloc_ros.onboard.companion import Companion, Setup
-from geoloc_ros.sim.flight import CAMERA, Simulation, Truth
+from geoloc_ros.sim.flight import Simulation, Truth
 from geoloc_ros.sim.multicopter import Multicopter
 from geoloc_ros.sim.options import Errors
+from geoloc_ros.sim.rig import CAMERA
 
 JOPLIN = (("joplin-after", "joplin-before"), ("joplin-before", "joplin-after"))
 PRAIRIE = (("2009-08", "2019-09"), ("2012-07", "2020-08"), ("2017-08", "2014-07"), ("2018-07", "2016-08"))
@@ -61,26 +62,29 @@ def _route(scenario: Scenario, height_m: float) -> np.ndarray:
     return np.column_stack([waypoints, np.full(len(waypoints), height_m)])
 
 
-def frames(scenario: Scenario) -> Iterator[tuple[Frame, Truth]]:
+def _simulation(scenario: Scenario, shift: np.ndarray | float = 0.0) -> Simulation:
     height_m, speed = (900, 25) if scenario.kind == "prairie" else (100, 10)
-    ground, route = places.ground(scenario.ground), _route(scenario, height_m)
-    errors, seed = Errors(cloud=0.3 * (scenario.kind == "cloud")), scenario.seed
+    motion = Multicopter(_route(scenario, height_m) + shift, speed, seed=scenario.seed)
+    ground, errors = places.ground(scenario.ground), Errors(cloud=0.3 * (scenario.kind == "cloud"))
+    return Simulation(ground, motion, errors=errors, duration_s=scenario.duration_s, seed=scenario.seed)
 
-    def fly(waypoints: np.ndarray, duration_s: float) -> Simulation:
-        return Simulation(
-            ground, Multicopter(waypoints, speed, seed=seed), errors=errors, duration_s=duration_s, seed=seed
-        )
 
+def imu(scenario: Scenario) -> list[np.ndarray]:
+    return list(_simulation(scenario).imu())
+
+
+def frames(scenario: Scenario) -> Iterator[tuple[Frame, Truth]]:
+    simulation = _simulation(scenario)
     if scenario.kind == "500 m jump":
         # The same legs, 500 m toward the far side, so that nothing but the images shows the jump.
         halfway = scenario.duration_s / 2
-        here = Multicopter(route, speed, seed=seed).position(halfway)[:2]
-        jump = np.append(-here / np.linalg.norm(here) * 500, 0)
-        yield from fly(route, halfway)
-        yield from (pair for pair in fly(route + jump, scenario.duration_s) if pair[0].t_s >= halfway)
+        here = simulation.motion.position(halfway)[:2]
+        jumped = _simulation(scenario, np.append(-here / np.linalg.norm(here) * 500, 0))
+        yield from itertools.takewhile(lambda pair: pair[0].t_s < halfway, simulation)
+        yield from (pair for pair in jumped if pair[0].t_s >= halfway)
         return
-    rng, held = np.random.default_rng(seed), None
-    for frame, truth in fly(route, scenario.duration_s):
+    rng, held = np.random.default_rng(scenario.seed), None
+    for frame, truth in simulation:
         if scenario.kind == "frozen camera" and frame.t_s % 20 > 12:  # every other time, with fresh noise
             noise = rng.integers(-2, 3, frame.image.shape) if frame.t_s % 40 > 20 else 0
             frame = replace(frame, image=np.clip(held + noise, 0, 255).astype(np.uint8))
@@ -103,7 +107,7 @@ def run(scenario: Scenario) -> np.ndarray:
     if scenario.kind == "wrong start":
         _, first = next(frames(scenario))
         setup = Setup(start=moved(first.lat, first.lon, 30.0 * 3 ** (scenario.seed % 4), 0))
-    outcomes = Companion(area, CAMERA, setup).fly(frame for frame, _ in flight)
+    outcomes = Companion(area, CAMERA, setup).fly((frame for frame, _ in flight), imu=imu(scenario))
     for outcome, (frame, truth) in zip(outcomes, twin, strict=True):
         estimate = outcome.estimate
         where = (frame.t_s, *area.frame.to_local(truth.lat, truth.lon))

@@ -13,8 +13,9 @@ from geoloc_ros.flights.score import miss
 from geoloc_ros.maps.map import Map
 from geoloc_ros.onboard.companion import Companion
 from geoloc_ros.sim.demo import HEIGHT_M, write_map
-from geoloc_ros.sim.flight import CAMERA, Simulation
+from geoloc_ros.sim.flight import Simulation
 from geoloc_ros.sim.multicopter import Multicopter
+from geoloc_ros.sim.rig import CAMERA
 from geoloc_ros.sim.world import world_ground
 
 _PARTS = 4
@@ -36,7 +37,7 @@ def soak(area: Map, minutes: float):
             truths.append((truth.lat, truth.lon))
             yield frame
 
-    for outcome in Companion(area, CAMERA).fly(frames()):
+    for outcome in Companion(area, CAMERA).fly(frames(), imu=flight.imu()):
         at, truth = outcome.estimate.position, truths.popleft()
         rows.append((outcome.ms, None if outcome.withheld else miss(at, truth)))
         if len(rows) == len(flight) // _PARTS:

@@ -17,7 +17,7 @@ from benchmarks import places, scenarios
 from benchmarks.table import hardware, met, one_thread, show
 from geoloc_ros.navigation.acquisition import Acquisition
 from geoloc_ros.onboard.companion import Companion
-from geoloc_ros.sim.flight import CAMERA
+from geoloc_ros.sim.rig import CAMERA
 
 _MODULE = [sys.executable, "-m"]
 _OTHERS = {
@@ -53,12 +53,14 @@ def tracked() -> list[tuple]:
     """
     frames, theirs, sift = [], [], cv2.SIFT_create()
     for seed, (flown, mapped) in enumerate(scenarios.JOPLIN * 2):
-        flight = [frame for frame, _ in scenarios.frames(scenarios.Scenario("joplin", flown, mapped, seed, 40))]
+        scenario = scenarios.Scenario("joplin", flown, mapped, seed, 40)
+        flight = [frame for frame, _ in scenarios.frames(scenario)]
         area, opinions = places.area(mapped), []
         companion, search = Companion(area, CAMERA), Acquisition.search
         with mock.patch.object(Acquisition, "search", lambda *a, o=opinions, s=search: o.append(1) or s(*a)):
             costs = []
-            sent = [not outcome.withheld for outcome in companion.fly(_metered(flight, companion, opinions, costs))]
+            outcomes = companion.fly(_metered(flight, companion, opinions, costs), imu=scenarios.imu(scenario))
+            sent = [not outcome.withheld for outcome in outcomes]
         frames += [(fit, *cost) for fit, cost in zip(sent, costs, strict=True)]
         theirs += [
             _timed(sift.detectAndCompute, cv2.cvtColor(f.image, cv2.COLOR_RGB2GRAY), None)[1] for f in flight[::20]

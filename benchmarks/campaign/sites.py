@@ -17,6 +17,7 @@ from geoloc_ros.geometry.geodesy import LocalFrame
 from geoloc_ros.geometry.grid import Grid
 from geoloc_ros.sim import world
 from geoloc_ros.sim.noise import fractal
+from geoloc_ros.sim.orthophoto import transform
 
 FRAME = LocalFrame(45.0, 10.0)  # every site is moved here, as no turned or mirrored one exists anywhere
 _SIDE_HEIGHTS, _LEAST_SIDE_M = 8.0, 800.0
@@ -80,9 +81,9 @@ class Site:
     surface: np.ndarray | None  # elevations with roofs and trees, NaN where unknown
 
 
-def draw_site(rng: np.random.Generator, source: Source, height_m: float) -> Site:
+def draw_site(rng: np.random.Generator, source: Source, height_m: float, side_m: float = 0.0) -> Site:
     dates = [source.dates[index] for index in rng.permutation(len(source.dates))[:2]]
-    side_m = max(_SIDE_HEIGHTS * height_m, _LEAST_SIDE_M)
+    side_m = max(_SIDE_HEIGHTS * height_m, _LEAST_SIDE_M, side_m)
     grid, layers = _cut(rng, source, dates, side_m, height_m / _PIXELS_PER_HEIGHT)
     turn = _turn(rng, grid.shape)
     pictures = [Picture(turn(rgb), turn(mask.astype(np.uint8) * 255) == 255) for rgb, mask in layers]
@@ -156,13 +157,13 @@ def _other_date(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _read_elevations(path: Path, frame: LocalFrame, grid: Grid) -> np.ndarray:
     """NaN where the model has none."""
-    place = {"crs": frame.crs, "transform": places.transform(grid), "width": grid.columns, "height": grid.rows}
+    place = {"crs": frame.crs, "transform": transform(grid), "width": grid.columns, "height": grid.rows}
     with rasterio.open(path) as file, WarpedVRT(file, resampling=Resampling.bilinear, **place) as warped:
         return warped.read(1, masked=True).astype(np.float32).filled(np.nan)
 
 
 def write_elevations(path: Path, grid: Grid, heights: np.ndarray) -> Path:
-    place = FRAME.crs, places.transform(grid)
+    place = FRAME.crs, transform(grid)
     with rasterio.open(path, "w", "GTiff", grid.columns, grid.rows, 1, *place, "float32", np.nan) as file:
         file.write(heights.astype(np.float32), 1)
     return path

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
@@ -19,8 +19,8 @@ from geoloc_ros.sim.optics import Chip, Optics, Pose
 from geoloc_ros.sim.options import IMU_HZ, Errors, Faults
 from geoloc_ros.sim.receiver import gps_samples
 from geoloc_ros.sim.render import Renderer
-from geoloc_ros.sim.rig import CAMERA as CAMERA
-from geoloc_ros.sim.rig import Rig as Rig
+from geoloc_ros.sim.rig import Rig
+from geoloc_ros.sim.rotors import Shake
 from geoloc_ros.sim.scenery import Visibility
 from geoloc_ros.sim.sensors import Instruments, angles_deg
 
@@ -68,9 +68,8 @@ class Simulation:
         self._ground, self._rig, self._errors, self._faults = ground, rig, errors, faults
         self._visibility, self._seed = visibility, seed
         times_s = (np.arange(math.ceil(self.duration_s * rate_hz - 1e-6)) / rate_hz).round(6)
-        self.times_s = _survivors(times_s[self.powered(times_s)], errors.dropouts, seed)
-        takeoff = motion.position(motion.carried_s[1] if motion.carried_s else 0.0)
-        self.takeoff_elevation_m = float(ground.terrain.elevation(takeoff[:2])) + (LEGS_M if motion.takeoff else 0)
+        self.times_s = _survivors(times_s[self._recording(times_s, faults.dead_camera)], errors.dropouts, seed)
+        self.takeoff_elevation_m = float(ground.terrain.elevation(motion.takeoff_place())) + LEGS_M * motion.takeoff
         self._ceiling_m = self._checked_ceiling_m()
         self._carrier_from_camera = rig.carrier_from_camera(errors.mount_error_deg)
 
@@ -83,25 +82,29 @@ class Simulation:
         optics = Optics(renderer, errors, self.takeoff_elevation_m, self._ceiling_m, self._seed, self._visibility)
         link = Chip(self.camera, errors.model_copy(update={"exposure_stops": 0}), self._seed + 1)
         jitter_s = np.random.default_rng([self._seed, 8]).exponential(errors.jitter_s, len(self))
-        held = None
+        shake, held = Shake(self.motion, errors.shake_deg, self._seed) if errors.shake_deg else None, None
         for t_s, late_s in zip(self.times_s.tolist(), (errors.delay_s + jitter_s).tolist(), strict=True):
             zoom = round(self._rig.zoom_at(t_s), _DECIMALS)
             if held is not None and faults.frozen_camera and faults.lasting(t_s):
                 image = link(t_s, held)
             else:
-                image = held = optics.expose(t_s - late_s, self._pose, zoom * (1 + errors.focal_share))
-            truth, ned_from_carrier = self._truth(t_s)
+                image = held = optics.expose(t_s - late_s, self._pose, zoom * (1 + errors.focal_share), shake)
+            truth, ned_from_carrier, ned_from_airframe = self._truth(t_s)
             airspeed = self.motion.airspeed(t_s)
             airspeed = None if airspeed is None else round(instruments.airspeed(airspeed), _DECIMALS)
             readings = instruments.height(t_s, truth.height_m), *instruments.attitude(t_s, ned_from_carrier)
             height_m, yaw, pitch, roll = (round(reading, _DECIMALS) for reading in readings)
-            yield Frame(t_s, image, height_m, yaw, pitch, roll, self._landed(t_s), airspeed, zoom), truth
+            frame = Frame(t_s, image, height_m, yaw, pitch, roll, self._landed(t_s), airspeed, zoom)
+            if ned_from_airframe is not None:
+                yaw, pitch, roll = (round(angle, _DECIMALS) for angle in instruments.attitude(t_s, ned_from_airframe))
+                frame = replace(frame, airframe_deg=(yaw, pitch, roll))
+            yield frame, truth
 
     def imu(self, rate_hz: float = IMU_HZ) -> Iterator[Array]:
         """Blocks of rows as `IMU_COLUMNS`."""
-        attitude = partial(self._rig.carrier, self.motion)
+        attitude = self.motion.attitude if self._rig.airframe_imu else partial(self._rig.carrier, self.motion)
         for rows in imu_samples(self.motion, attitude, self._errors, rate_hz, self.duration_s, self._seed):
-            yield rows[self.powered(rows[:, 0])]
+            yield rows[self._recording(rows[:, 0], self._faults.dead_imu)]
 
     def gps(self) -> Array:
         """Rows as `GPS_COLUMNS`."""
@@ -111,6 +114,9 @@ class Simulation:
     def powered(self, t_s: Array) -> Array:
         off_s, on_s = self.motion.carried_s or (0, 0)
         return np.asarray(~(self._faults.power_off & (off_s < t_s) & (t_s < on_s)))
+
+    def _recording(self, t_s: Array, dies: bool) -> Array:
+        return np.asarray(self.powered(t_s) & ~(dies & self._faults.lasting(t_s)))
 
     def _checked_ceiling_m(self) -> float:
         t_s = np.arange(0, self.duration_s, _CHECK_EVERY_S)
@@ -133,8 +139,8 @@ class Simulation:
         carrier = self._rig.carrier(self.motion, t_s).as_matrix()
         return self.motion.position(t_s) - (0, 0, self.takeoff_elevation_m), carrier @ self._carrier_from_camera
 
-    def _truth(self, t_s: float) -> tuple[Truth, Array]:
-        """And the carrier's (3, 3) attitude. Both count from true north."""
+    def _truth(self, t_s: float) -> tuple[Truth, Array, Array | None]:
+        """And the (3, 3) attitudes of the carrier and, where it is logged, the airframe. All count from true north."""
         north, east, down = self.motion.position(t_s).tolist()
         lat, lon = self._ground.frame.to_geodetic(north, east)
         convergence = math.radians(self._ground.frame.convergence_deg(lat, lon))
@@ -142,7 +148,9 @@ class Simulation:
         vn, ve, vd = (true_from_plane @ self.motion.velocity(t_s)).tolist()
         attitude = true_from_plane @ self._rig.carrier(self.motion, t_s).as_matrix()
         altitude_m = self.takeoff_elevation_m - down
-        return Truth(t_s, lat, lon, north, east, -down, altitude_m, (vn, ve, vd), *angles_deg(attitude)), attitude
+        truth = Truth(t_s, lat, lon, north, east, -down, altitude_m, (vn, ve, vd), *angles_deg(attitude))
+        airframe = true_from_plane @ self.motion.attitude(t_s).as_matrix() if self._rig.airframe_imu else None
+        return truth, attitude, airframe
 
 
 def counted(

@@ -11,6 +11,7 @@ from geoloc_ros.sensors.samples import GRAVITY
 from geoloc_ros.sim.motion import Motion
 from geoloc_ros.sim.noise import Wander
 from geoloc_ros.sim.options import Errors
+from geoloc_ros.sim.rotors import Tone, draw_throttle
 
 
 def _axes(gyro: float, accelerometer: float) -> Array:
@@ -24,8 +25,7 @@ _NOISE_AT_REST = _axes(4.7e-5, 1.1e-3)
 _NOISE_IN_FLIGHT = _axes(1.7e-3, 0.048)
 # The logs cannot show these two: they hold no truth, and are sampled too slowly.
 _SCALE_AND_SKEW = 0.003
-_ROTOR, _ROTOR_HZ, _THROTTLE = _axes(0.02, 1.0), (70.0, 130.0), 0.05  # a tone, whose pitch follows the throttle
-_THROTTLE_PERIOD_S = 3.0
+_ROTOR = _axes(0.02, 1.0)  # the amplitude of the rotors' tone
 _BURST = 2.0  # samples that are lost together, on average
 _BLOCK = 20_000
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(3)
@@ -37,19 +37,18 @@ def imu_samples(
     """Blocks of rows as `IMU_COLUMNS`, for a sensor with this `attitude`. Their periods tile the flight from time 0."""
     rng, period_s = np.random.default_rng([seed, 5]), 1 / rate_hz
     constant = rng.standard_normal(6) * math.sqrt(1 - _DRIFTING**2)
-    drift, throttle = Wander(rng, _DRIFT_PERIOD_S, 6), Wander(rng, _THROTTLE_PERIOD_S)
+    drift, throttle = Wander(rng, _DRIFT_PERIOD_S, 6), draw_throttle(rng)
     skew = np.kron(np.eye(2), np.ones((3, 3))) * rng.normal(0, _SCALE_AND_SKEW, (6, 6))
-    rotor_hz, phases = rng.uniform(*_ROTOR_HZ), rng.uniform(0, math.tau, 6)
+    tone = Tone(rng, throttle, 6)
     count = math.ceil(duration_s * rate_hz)
     for first in range(0, count, _BLOCK):
         t_s = (np.arange(first, min(first + _BLOCK, count)) + 0.5) * period_s
         true = _exact(motion, attitude, t_s, period_s)
         shaking = motion.airborne(t_s)[:, None] * errors.vibration * _axes(1, motion.shaking)
         density = np.hypot(_NOISE_AT_REST, _NOISE_IN_FLIGHT * shaking)
-        turns = rotor_hz * (t_s[:, None] + _THROTTLE * _THROTTLE_PERIOD_S / math.tau * throttle(t_s))
         error = _BIAS * (constant + _DRIFTING * drift(t_s)) + true @ skew
         error += density * math.sqrt(rate_hz / 2) * rng.standard_normal(true.shape)
-        error += _ROTOR * shaking * np.sinc(rotor_hz * period_s) * np.sin(math.tau * turns + phases)
+        error += _ROTOR * shaking * np.sinc(tone.hz * period_s) * tone(t_s)
         rows = np.column_stack([t_s, true + errors.imu_error * error])
         yield rows[_kept(len(rows), errors.imu_dropouts * min(errors.imu_error, 1), rng)]
 

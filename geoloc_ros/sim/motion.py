@@ -67,6 +67,10 @@ class Motion:
     def position(self, t_s: float | Array) -> Array:
         return np.asarray(self._path(t_s))
 
+    def takeoff_place(self) -> Array:
+        """(north, east) of the ground from which heights count."""
+        return self.position(self.carried_s[1] if self.carried_s else 0.0)[:2]
+
     def velocity(self, t_s: float | Array) -> Array:
         return np.asarray(self._path(t_s, 1))
 

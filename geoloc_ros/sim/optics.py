@@ -12,6 +12,7 @@ from geoloc_ros.sim.dirt import Dirt
 from geoloc_ros.sim.noise import Wander
 from geoloc_ros.sim.options import Errors
 from geoloc_ros.sim.render import Pose, Renderer
+from geoloc_ros.sim.rotors import Shake
 from geoloc_ros.sim.scenery import Visibility
 from geoloc_ros.sim.weather import Deck
 
@@ -57,18 +58,20 @@ class Optics:
         camera, drift, fog_m = renderer.camera, visibility.drift, ceiling_m * visibility.fog_share
         self._chip = Chip(camera, errors, seed)
         self._cloud = Deck.cloud(errors.cloud, floor_m, ceiling_m, drift, seed) if errors.cloud else None
-        self._fog = (
-            Deck.fog(visibility.fog, floor_m + fog_m, ceiling_m - fog_m, drift, seed) if visibility.fog else None
-        )
+        self._fog = Deck.fog(visibility, floor_m + fog_m, ceiling_m - fog_m, seed) if visibility.fog else None
         dirty = visibility.drops or visibility.clutter
         self._dirt = Dirt(camera.height, camera.width, visibility.drops, visibility.clutter, seed) if dirty else None
 
-    def expose(self, t_s: float, pose: Callable[[float], Pose], zoom: float = 1.0) -> Array:
+    def expose(self, t_s: float, pose: Callable[[float], Pose], zoom: float = 1.0, shake: Shake | None = None) -> Array:
         """The image whose middle row is half-way through its exposure at `t_s`. `zoom` multiplies the focal length."""
         readout_s, shutter_s = self._visibility.readout_s, self._errors.shutter_s
         poses = [pose(t_s + share * readout_s) for share in _READOUT] if readout_s else [pose(t_s)]
-        view = self._render.view(poses, zoom, t_s)
-        image = blurred(view, poses[len(poses) // 2], pose(t_s + shutter_s / 2)) if shutter_s else view.image
+        middle, end, jolts = poses[len(poses) // 2], pose(t_s + shutter_s / 2), None
+        if shake:
+            jolts = shake(t_s + (self._render.row_shares - 0.5) * readout_s)
+            middle, end = (middle[0], middle[1] @ shake(t_s)), (end[0], end[1] @ shake(t_s + shutter_s / 2))
+        view = self._render.view(poses, zoom, t_s, jolts)
+        image = blurred(view, middle, end) if shutter_s else view.image
         decks = [(deck, share) for deck, share in ((self._cloud, 1.0), (self._fog, self._fog_share(t_s))) if deck]
         for deck, share in sorted(decks, key=lambda pair: pair[0].elevation_m):
             image = deck.over(image, view, t_s, share)

@@ -9,7 +9,7 @@ Pattern = Literal["survey", "loop", "eight", "line", "random"]
 
 IMU_HZ = 200.0
 
-_STRICT = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+STRICT = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 _Angle = Annotated[float, Field(ge=-45, le=45)]
 _Heading = Annotated[float, Field(ge=-180, le=180)]
 _Wind = Annotated[float, Field(ge=-30, le=30)]
@@ -18,7 +18,7 @@ _Wind = Annotated[float, Field(ge=-30, le=30)]
 class Errors(BaseModel):
     """The seed picks the signs of the compass's bias and of the height's error."""
 
-    model_config = _STRICT
+    model_config = STRICT
 
     compass_deg: float = Field(3.0, ge=0, le=180, description="The compass's bias.")
     height_share: float = Field(0.02, ge=0, le=0.5, description="The barometer's error, as a share of the height.")
@@ -37,6 +37,9 @@ class Errors(BaseModel):
     delay_s: float = Field(0.0, ge=-1, le=1, description="How much older an image is than its stamp.")
     jitter_s: float = Field(0.0, ge=0, le=0.1, description="The mean of a further delay, which differs for each image.")
     shutter_s: float = Field(0.002, ge=0, le=1, description="The exposure time. Motion within it blurs the image.")
+    shake_deg: float = Field(
+        0.0, ge=0, le=2, description="The amplitude of the camera's pitch and roll at rotor speed."
+    )
     exposure_stops: float = Field(0.15, ge=0, le=5, description="Changes in brightness, root mean square.")
     pixel_noise: float = Field(2.0, ge=0, le=40, description="In grey levels.")
     cloud: float = Field(0.0, ge=0, le=1, description="The share of the ground that cloud hides.")
@@ -46,7 +49,7 @@ class Errors(BaseModel):
 class Faults(BaseModel):
     """Things that fail, all at one time."""
 
-    model_config = _STRICT
+    model_config = STRICT
 
     receiver: Literal["sound", "jammed", "stepped", "drawn"] = Field(
         "sound", description="What befalls the GPS receiver: it falls silent, jumps, or is slowly drawn away."
@@ -57,6 +60,8 @@ class Faults(BaseModel):
         "sound", description="It says landed during the fault, or from the start until the fault ends."
     )
     frozen_camera: bool = Field(False, description="The camera repeats its last image, with fresh noise.")
+    dead_camera: bool = Field(False, description="There are no frames, while the IMU goes on.")
+    dead_imu: bool = Field(False, description="There are no IMU samples, while the camera goes on.")
     fault_at_s: float = Field(30.0, ge=0, le=86_400, description="When these faults begin.")
     fault_for_s: float = Field(86_400.0, ge=0, le=86_400, description="How long they last.")
     power_off: bool = Field(False, description="Nothing is recorded while the aircraft is carried.")
@@ -67,7 +72,7 @@ class Faults(BaseModel):
 
 
 class Mission(BaseModel):
-    model_config = _STRICT
+    model_config = STRICT
 
     aircraft: Literal["multicopter", "wing"] = Field("multicopter", description="A wing banks to 35°, and cannot stop.")
     plan: Path | None = Field(None, description="A QGroundControl plan, in place of a pattern.")
@@ -92,7 +97,7 @@ class Mission(BaseModel):
 
 
 class Payload(BaseModel):
-    model_config = _STRICT
+    model_config = STRICT
 
     camera: Path | None = Field(None, description="A camera_calibration or Kalibr file. Default: 640x480, 70° wide.")
     rate: float = Field(10.0, ge=0.01, le=120, description="Frames a second.")
@@ -102,4 +107,5 @@ class Payload(BaseModel):
     gimbal: bool = Field(False, description="Hold the mount's angles from level, however the aircraft leans.")
     slew_deg: float = Field(0.0, ge=0, le=90, description="How far the gimbal tilts up and pans, again and again.")
     zoom: float = Field(1.0, ge=0.2, le=30, description="The magnification to which the lens zooms, again and again.")
+    airframe_imu: bool = Field(False, description="With a gimbal, log the airframe's IMU, and its angles as well.")
     imu_rate: float = Field(IMU_HZ, ge=40, le=1000, description="The IMU's samples a second.")

@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 import rasterio
 import rasterio.windows
-from rasterio.transform import from_origin
 
 from geoloc_ros.arrays import Array
 from geoloc_ros.geometry.geodesy import LocalFrame
@@ -25,10 +24,15 @@ _STEP_M = 4.0  # no tree hides between rays this far apart
 _CACHE_BYTES = 64 << 20
 
 
+def transform(grid: Grid) -> rasterio.Affine:
+    """A grid's place, as a GeoTIFF on its frame states it."""
+    return rasterio.Affine(grid.gsd_m, 0, grid.east_m, 0, -grid.gsd_m, grid.north_m)
+
+
 def write_orthophoto(path: Path, mapped: Ground, frame: LocalFrame, layout: Layout, hole: Square, lean: Array) -> None:
     """A GeoTIFF on the grid of `mapped`. The rest is on `frame`, and a top lies `lean` (north, east) out per metre."""
     grid, whole = mapped.grid, Window(0, 0, *mapped.grid.shape)
-    place = {"crs": mapped.frame.crs, "transform": from_origin(grid.east_m, grid.north_m, grid.gsd_m, grid.gsd_m)}
+    place = {"crs": mapped.frame.crs, "transform": transform(grid)}
     form = {"dtype": "uint8", "tiled": True, "photometric": "RGB", "bigtiff": "IF_SAFER"}
     with (
         rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True, GDAL_CACHEMAX=_CACHE_BYTES),

@@ -18,12 +18,13 @@ from geoloc_ros.maps.georeference import parse_crs
 from geoloc_ros.maps.imagery import open_imagery
 from geoloc_ros.maps.manifest import MANIFEST
 from geoloc_ros.maps.map import Map
-from geoloc_ros.sim.flight import CAMERA, Rig, Simulation
+from geoloc_ros.sim.flight import Simulation
 from geoloc_ros.sim.folders import save_flight
 from geoloc_ros.sim.ground import Ground
 from geoloc_ros.sim.motion import Air, Motion
 from geoloc_ros.sim.multicopter import Multicopter, Sortie
 from geoloc_ros.sim.options import Errors, Faults, Mission, Payload
+from geoloc_ros.sim.rig import CAMERA, Rig
 from geoloc_ros.sim.route import from_plan, pattern
 from geoloc_ros.sim.scene import Scene
 from geoloc_ros.sim.scenery import Scenery, Visibility
@@ -68,6 +69,7 @@ class Rehearsal:
             "--carry-m and --stops need --takeoff.": (mission.carry_m or mission.stops) and not mission.takeoff,
             "--power-off needs --carry-m.": self.faults.power_off and not mission.carry_m,
             "--slew-deg needs --gimbal.": self.payload.slew_deg and not self.payload.gimbal,
+            "--airframe-imu needs --gimbal.": self.payload.airframe_imu and not self.payload.gimbal,
         }
         for mistake in filter(mistakes.get, mistakes):
             raise InputError(mistake)
@@ -93,8 +95,8 @@ class Rehearsal:
         """Its squares lie round `centre`, or else under the middle of the flight. Nothing grows near a landing."""
         duration_s = min(self.mission.duration or math.inf, motion.duration_s)
         t_s = np.arange(0, duration_s, _PAD_EVERY_S)
-        path, takeoff = motion.position(t_s), motion.position(motion.carried_s[1] if motion.carried_s else 0.0)
-        clearance_m = ground.terrain.elevation(takeoff[:2]) - path[:, 2] - ground.terrain.elevation(path[:, :2])
+        path, elevation = motion.position(t_s), ground.terrain.elevation
+        clearance_m = elevation(motion.takeoff_place()) - path[:, 2] - elevation(path[:, :2])
         pads = np.unique(path[clearance_m < _CLEARED_M, :2].round(), axis=0)
         centre = motion.position(duration_s / 2)[:2] if centre is None else centre
         return Scene(ground, self.scenery, centre, pads, self.mission.seed, crs)
@@ -104,7 +106,8 @@ class Rehearsal:
         payload, mission = self.payload, self.mission
         mount = payload.mount_yaw_deg, payload.mount_pitch_deg, payload.mount_roll_deg
         camera = read_camera(payload.camera) if payload.camera else CAMERA
-        rig = Rig(camera, mount, payload.gimbal, payload.slew_deg, payload.zoom, logs_camera=True)
+        moving = payload.gimbal, payload.slew_deg, payload.zoom
+        rig = Rig(camera, mount, *moving, logs_camera=True, airframe_imu=payload.airframe_imu)
         timing = payload.rate, mission.duration or math.inf, mission.seed
         return Simulation(scene.ground, motion, rig, self.errors, *timing, self.faults, self.visibility)
 
@@ -120,7 +123,7 @@ def rehearse(
     simulation = rehearsal.simulation(scene, motion)
     check_length(out, len(simulation))
     if not len(simulation):
-        raise InputError("Every frame dropped out. Give a longer --duration, or fewer --dropouts.")
+        raise InputError("Every frame dropped out. Give a longer --duration, fewer --dropouts, or a later fault.")
     save_flight(out, simulation, progress, rehearsal.payload.imu_rate)
     summary = f"Simulated {len(simulation):,} frames over {simulation.times_s[-1]:.0f} s."
     (out / MAP_IMAGERY).unlink(missing_ok=True)

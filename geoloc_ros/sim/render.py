@@ -46,14 +46,18 @@ class Renderer:
         self.ground, self.camera = ground, camera
         self._x, self._y = mesh_pixels(camera.height, camera.width)
         self._lens = 1.0, directions(camera, self._x, self._y)
+        self.row_shares = self._y[:, 0] / max(camera.height - 1, 1)  # how far down the image each row of rays is
 
     def __call__(self, position_ned: Array, ned_from_camera: Array) -> Array:
         """→ (H, W, 3) RGB. The position is on the ground's frame, with down from sea level (0 on flat ground)."""
         return self.view([(position_ned, ned_from_camera)]).image
 
-    def view(self, poses: Sequence[Pose], zoom: float = 1.0, t_s: float = 0.0) -> View:
-        """`poses` is one pose, or for a rolling shutter several, evenly spread from the top row to the bottom row."""
-        camera, earth, mesh = self.camera, self.ground.earth, self._mesh(poses, zoom)
+    def view(self, poses: Sequence[Pose], zoom: float = 1.0, t_s: float = 0.0, jolts: Array | None = None) -> View:
+        """`poses` is one pose, or for a rolling shutter several, evenly spread from the top row to the bottom row.
+
+        `jolts` is (N, 3, 3): a further turn of the camera at each of `row_shares`.
+        """
+        camera, earth, mesh = self.camera, self.ground.earth, self._mesh(poses, zoom, jolts)
         position = np.asarray(poses[len(poses) // 2][0], float)
         origin, height_m = position[:2], max(-position[2] - float(earth.at(position[:2])), 0.0)
         reach, tolerance = max(_SIGHT[0] * height_m, _SIGHT[1]), _BEND_PX / (camera.fx * zoom)
@@ -69,16 +73,18 @@ class Renderer:
             _fill_sky(image, inverse)
         return View(image, mesh, inverse[::SPAN, ::SPAN].copy())
 
-    def _mesh(self, poses: Sequence[Pose], zoom: float) -> Array:
+    def _mesh(self, poses: Sequence[Pose], zoom: float, jolts: Array | None) -> Array:
         positions, turns = (np.array(part, float) for part in zip(*poses, strict=True))
         if not (np.isfinite(positions).all() and np.isfinite(turns).all() and 0 < zoom < math.inf):
             raise ValueError("A pose must be finite, and a zoom positive.")  # compiled code checks no index
         if len(poses) > 1:
-            moment = self._y[:, 0] / max(self.camera.height - 1, 1) * (len(poses) - 1)
+            moment = self.row_shares * (len(poses) - 1)
             first = np.minimum(moment.astype(int), len(poses) - 2)
             share = (moment - first)[:, None, None]
             positions = (positions[first] + np.diff(positions, axis=0)[first] * share[:, 0])[:, None]
             turns = turns[first] + np.diff(turns, axis=0)[first] * share
+        if jolts is not None:
+            turns = turns @ jolts
         if zoom != self._lens[0]:
             self._lens = zoom, directions(self.camera, self._x, self._y, zoom)
         mesh = np.empty((*self._x.shape, 6))

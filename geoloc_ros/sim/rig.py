@@ -20,8 +20,8 @@ _MOVE_S = 3.0
 class Rig:
     """The mount is as in `Settings`. A gimbal holds the mount's angles from level, and follows the nose.
 
-    The carrier is what the frames' angles and the IMU describe: the camera with a gimbal or with `logs_camera`, and
-    otherwise the airframe.
+    The carrier is what the frames' angles describe: the camera with a gimbal or with `logs_camera`, and otherwise the
+    airframe. The IMU is the carrier's too, but for `airframe_imu`.
     """
 
     camera: Camera = CAMERA
@@ -30,6 +30,7 @@ class Rig:
     slew_deg: float = 0.0  # by which a gimbal tilts up and pans, and back
     zoom: float = 1.0  # to which the lens zooms in, and back
     logs_camera: bool = False
+    airframe_imu: bool = False
 
     def carrier(self, motion: Motion, t_s: float | Array) -> Rotation:
         """North-east-down from the carrier."""

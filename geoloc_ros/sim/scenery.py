@@ -3,16 +3,17 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
-_STRICT = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+from geoloc_ros.sim.options import STRICT
+
 _Speed = Annotated[float, Field(ge=-40, le=40)]
 
 
 class Scenery(BaseModel):
     """The squares share one centre. Of panels, orchard and water a smaller one lies on a larger, and all on a twin."""
 
-    model_config = _STRICT
+    model_config = STRICT
 
     surface: Path | None = Field(None, description="A surface model: elevations that include roofs and trees.")
     buildings: float = Field(0.0, ge=0, le=0.6, description="The share of the ground that generated buildings cover.")
@@ -29,9 +30,10 @@ class Scenery(BaseModel):
 
 
 class Visibility(BaseModel):
-    model_config = _STRICT
+    model_config = STRICT
 
     fog: float = Field(0.0, ge=0, le=1, description="The opacity of a textured deck of fog.")
+    fog_contrast: float = Field(14.0, ge=0, le=50, description="Of its wisps, in grey levels. 0 is as inside a cloud.")
     fog_share: float = Field(0.5, ge=0, le=1, description="The deck's height, as a share of the flight's ceiling.")
     fog_from_s: float = Field(0.0, ge=0, le=86_400, description="When the fog has closed in, which takes 5 s.")
     fog_for_s: float = Field(86_400.0, ge=0, le=86_400, description="How long the fog stays before it clears.")

@@ -6,6 +6,7 @@ import numpy as np
 from geoloc_ros.arrays import Array
 from geoloc_ros.sim.noise import fractal
 from geoloc_ros.sim.render import View
+from geoloc_ros.sim.scenery import Visibility
 from geoloc_ros.sim.tracer import MESH_PX
 
 _TILE_PX = 512
@@ -13,7 +14,7 @@ _STEP_PX = 2  # a deck is sampled this far apart in the image
 _CLOUD_GREY = 235
 _CLOUD_PX_PER_HEIGHT = 100  # makes a cloud about as wide as the view
 _CLOUD_EDGE = 0.6  # deviations of the cloud's density from clear to opaque
-_FOG_GREY, _FOG_CONTRAST = 205, 14  # grey levels
+_FOG_GREY = 205
 _FOG_PX_PER_HEIGHT = 150  # makes its finest wisps 3 pixels wide, seen from the ceiling
 
 
@@ -34,11 +35,11 @@ class Deck:
         return cls(opacity, np.array(_CLOUD_GREY), floor_m + ceiling_m / 2, gsd_m, drift)
 
     @classmethod
-    def fog(cls, opacity: float, elevation_m: float, below_m: float, drift: tuple[float, float], seed: int) -> "Deck":
+    def fog(cls, visibility: Visibility, elevation_m: float, below_m: float, seed: int) -> "Deck":
         """With wisps of a size to be tracked from `below_m` above it."""
         wisps = fractal(np.random.default_rng([seed, 40]), _TILE_PX, 60, slope=1.3)
-        grey, gsd_m = _FOG_GREY + _FOG_CONTRAST * wisps, max(below_m, 2) / _FOG_PX_PER_HEIGHT
-        return cls(np.full_like(wisps, opacity), grey, elevation_m, gsd_m, drift)
+        grey, gsd_m = _FOG_GREY + visibility.fog_contrast * wisps, max(below_m, 2) / _FOG_PX_PER_HEIGHT
+        return cls(np.full_like(wisps, visibility.fog), grey, elevation_m, gsd_m, visibility.drift)
 
     def over(self, image: Array, view: View, t_s: float, strength: float = 1.0) -> Array:
         """The image as it looks through the deck, which ground that rises above it hides."""

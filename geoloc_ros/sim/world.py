@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Literal
 
 import rasterio
-from rasterio.transform import from_origin
 
 from geoloc_ros.arrays import Array
 from geoloc_ros.geometry.geodesy import LocalFrame
+from geoloc_ros.geometry.grid import Grid
 from geoloc_ros.sim.ground import Ground
 from geoloc_ros.sim.landscape import SIDE_M, landscape
+from geoloc_ros.sim.orthophoto import transform
 from geoloc_ros.sim.painter import SIDE_PX, Look, Painter
 
 Season = Literal["summer", "winter"]
@@ -59,6 +60,6 @@ def world_ground(season: Season) -> Ground:
 
 
 def write_geotiff(path: Path, season: Season) -> None:
-    place = {"crs": FRAME.crs, "transform": from_origin(-SIDE_M / 2, SIDE_M / 2, GSD_M, GSD_M)}
+    place = {"crs": FRAME.crs, "transform": transform(Grid.around(0, 0, GSD_M, SIDE_PX, SIDE_PX))}
     with rasterio.open(path, "w", "GTiff", SIDE_PX, SIDE_PX, 3, dtype="uint8", tiled=True, **place) as raster:
         raster.write(paint(season).transpose(2, 0, 1))

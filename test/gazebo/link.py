@@ -22,7 +22,7 @@ from std_msgs.msg import Header
 
 from geoloc_ros.nodes.conversions import camera_info, image_message, orientation, seconds, stamp_of
 from geoloc_ros.nodes.inertial import IMU_BACKLOG, IMU_TOPIC, PITOT_TOPIC, imu_message, pitot_message
-from geoloc_ros.sim.flight import CAMERA
+from geoloc_ros.sim.rig import CAMERA
 from geoloc_ros.sim.world import FRAME
 
 NODES = ("localizer", "autopilot_bridge")

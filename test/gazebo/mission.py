@@ -24,10 +24,10 @@ from geoloc_ros.geometry.terrain import FLAT
 from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.messages import Estimate, Position, Status
 from geoloc_ros.sim.demo import tour, write_map
-from geoloc_ros.sim.flight import CAMERA
 from geoloc_ros.sim.gazebo import write_world
 from geoloc_ros.sim.optics import Chip
 from geoloc_ros.sim.options import Errors
+from geoloc_ros.sim.rig import CAMERA
 from geoloc_ros.sim.sensors import Instruments
 from geoloc_ros.sim.world import FRAME, world_ground
 

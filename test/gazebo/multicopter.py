@@ -24,7 +24,8 @@ from transforms3d.quaternions import quat2mat
 from vehicle import STEP_S, Sample
 
 from geoloc_ros.sensors.telemetry import from_enu_flu, pressure_altitude_m
-from geoloc_ros.sim.flight import CAMERA, LEGS_M
+from geoloc_ros.sim.flight import LEGS_M
+from geoloc_ros.sim.rig import CAMERA
 from geoloc_ros.sim.sitl import WORLD_FILE, WORLD_NAME
 
 PHYSICS_STEP_S = 0.004

@@ -7,9 +7,10 @@ from scipy.spatial.transform import Rotation
 
 from geoloc_ros.geometry.attitude import turn, turn_vector
 from geoloc_ros.sensors.samples import GRAVITY
-from geoloc_ros.sim.flight import CAMERA, LEGS_M
+from geoloc_ros.sim.flight import LEGS_M
 from geoloc_ros.sim.multicopter import lean
 from geoloc_ros.sim.render import Renderer
+from geoloc_ros.sim.rig import CAMERA
 
 STEP_S = 0.1  # one camera frame
 LAG_S = 0.55  # of the velocity behind its command: Gazebo's example gain of 2.7 on 1.5 kg

@@ -8,8 +8,9 @@ from geoloc_ros.flights.score import miss
 from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.localizer import Localizer
 from geoloc_ros.sim.demo import tour, write_map
-from geoloc_ros.sim.flight import CAMERA, Simulation
+from geoloc_ros.sim.flight import Simulation
 from geoloc_ros.sim.multicopter import Multicopter
+from geoloc_ros.sim.rig import CAMERA
 from geoloc_ros.sim.world import world_ground
 
 

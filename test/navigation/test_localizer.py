@@ -17,9 +17,9 @@ from geoloc_ros.maps.build import build_map
 from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.calibration import Calibration
 from geoloc_ros.navigation.settings import Settings
-from geoloc_ros.sim.flight import CAMERA, Rig
 from geoloc_ros.sim.ground import Ground
 from geoloc_ros.sim.options import Errors
+from geoloc_ros.sim.rig import CAMERA, Rig
 from geoloc_ros.sim.world import FRAME, GSD_M, paint, write_geotiff
 
 

@@ -10,12 +10,13 @@ from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.geometry.geodesy import LocalFrame, offset_m
 from geoloc_ros.geometry.grid import Grid
 from geoloc_ros.geometry.terrain import Terrain
-from geoloc_ros.sim.flight import Rig, Simulation
+from geoloc_ros.sim.flight import Simulation
 from geoloc_ros.sim.ground import Ground
 from geoloc_ros.sim.motion import Air
 from geoloc_ros.sim.multicopter import Multicopter, Sortie
 from geoloc_ros.sim.options import Errors, Faults
 from geoloc_ros.sim.render import Renderer
+from geoloc_ros.sim.rig import Rig
 from geoloc_ros.sim.route import pattern
 from geoloc_ros.sim.sensors import PERFECT
 
