@@ -32,6 +32,10 @@ _HEADER = (
 )
 
 
+def rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(values**2))) if len(values) else math.nan
+
+
 def misleading(samples: np.ndarray) -> np.ndarray:
     return samples["error_m"] > bound_m(samples["sigma_m"])
 
@@ -69,7 +73,7 @@ def _row(flights: list[Flown]) -> list[str]:
         row += [f"{len(outages) / hours:.0f}", f"{outages.max(initial=0):.0f}"]
         row += [f"{error_m:,.1f}" for error_m in np.percentile(sent["error_m"], [50, 99, 100])]
         errors_m_s = sent["velocity_error_m_s"]
-        row += [f"{np.sqrt(np.mean(errors_m_s**2)):.2f}", f"{errors_m_s.max():.1f}"]
+        row += [f"{rms(errors_m_s):.2f}", f"{errors_m_s.max():.1f}"]
     row += [""] * (len(_HEADER) - 2 - len(row))
     reported_m = np.concatenate([flight.reported["error_m"] for flight in flights])
     median = f"{np.median(reported_m):.1f}" if len(reported_m) else ""

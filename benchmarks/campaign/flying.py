@@ -8,13 +8,14 @@ import tempfile
 import time
 import traceback
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
 from pymavlink.dialects.v20 import common as mavlink
 
-from benchmarks.campaign.kinds import draw_plan
+from benchmarks.campaign.plan import Plan
 from benchmarks.campaign.sites import FRAME
 from benchmarks.campaign.staging import Staged, stage
 from geoloc_ros.autopilot.sender import PERIOD_S
@@ -24,8 +25,8 @@ from geoloc_ros.maps.map import Map
 from geoloc_ros.onboard.companion import Companion
 from geoloc_ros.sim.folders import claim, save_flight
 
-# `t_s` counts only the time for which the aircraft is switched on.
-SAMPLE = np.dtype([(name, np.float32) for name in ("t_s", "error_m", "sigma_m", "velocity_error_m_s")])
+# `t_s` counts only the time for which the aircraft is switched on. `flown_m` is the length of its track until then.
+SAMPLE = np.dtype([(name, np.float32) for name in ("t_s", "flown_m", "error_m", "sigma_m", "velocity_error_m_s")])
 
 
 def _none() -> np.ndarray:
@@ -62,10 +63,9 @@ class Flown:
             return cls(**{name: value if value.ndim else value.item() for name, value in stored.items()})
 
 
-def fly(seed: int, built_in: bool) -> Flown:
+def fly(plan: Plan, built_in: bool = False) -> Flown:
     """A flight that raises an error is kept, with its traceback, so that it can neither hide nor stop the rest."""
-    plan = draw_plan(seed)
-    flown = Flown(seed, plan.kind, plan.hostile)
+    flown = Flown(plan.seed, plan.kind, plan.hostile)
     try:
         with tempfile.TemporaryDirectory() as scratch:
             began = time.process_time()
@@ -81,7 +81,7 @@ def fly(seed: int, built_in: bool) -> Flown:
     return flown
 
 
-def fly_into(built_in: bool, job: tuple[int, Path]) -> str:
+def fly_into(built_in: bool, job: tuple[Plan, Path]) -> str:
     """For a worker process. Gives a line of progress."""
     for name in ("RANK", "WORLD_SIZE"):  # or building the map would wait for the other processes' shares of it
         os.environ.pop(name, None)
@@ -92,7 +92,7 @@ def fly_into(built_in: bool, job: tuple[int, Path]) -> str:
 
 def _fly(staged: Staged, area: Map, flown: Flown) -> None:
     simulation, parser, delay_s = staged.simulation, mavlink.MAVLink(None), BridgeSettings().delay_s
-    sent, reported, withheld = [], [], Counter()
+    plan, sent, reported, withheld = staged.plan, [], [], Counter()
 
     def hear(now_s: float, frame: bytes) -> None:
         """PX4 ignores a message's stamp, and takes it to describe the instant one delay ago."""
@@ -101,16 +101,17 @@ def _fly(staged: Staged, area: Map, flown: Flown) -> None:
             velocity = message.vn / 100, message.ve / 100, message.vd / 100
             sent.append((now_s - delay_s, message.lat / 1e7, message.lon / 1e7, message.eph / 100, *velocity))
 
-    def frames():
+    def timed(simulated: Iterable) -> Iterator:
         began = time.process_time()
-        for frame, _ in simulation:
+        for item in simulated:
             flown.rendering_s += time.process_time() - began
-            yield frame
+            yield item
             began = time.process_time()
 
     began = time.process_time()
     companion = Companion(area, simulation.camera, staged.setup, hear)
-    for outcome in companion.fly(frames(), simulation.gps() if staged.plan.gps else ()):
+    gps, imu = simulation.gps() if plan.gps else (), simulation.imu(plan.options["imu_rate"]) if plan.imu else ()
+    for outcome in companion.fly(timed(frame for frame, _ in simulation), gps, timed(imu)):
         if at := outcome.estimate.position:
             reported.append((outcome.estimate.t_s, at.lat, at.lon, at.sigma_m, *(at.velocity_ned or [math.nan] * 3)))
         withheld.update([outcome.withheld.name] if outcome.withheld else [])
@@ -130,18 +131,22 @@ def _scored(staged: Staged, rows: list[tuple], powered_s: np.ndarray) -> np.ndar
     velocity = table[simulation.powered(table[:, 0]), 4:]
     samples = np.zeros(len(t_s), SAMPLE)
     samples["t_s"], samples["sigma_m"] = np.interp(t_s, powered_s, np.arange(len(powered_s)) * PERIOD_S), sigma_m
+    steps_m = np.hypot(*simulation.motion.velocity(powered_s).T[:2]) * PERIOD_S
+    samples["flown_m"] = np.interp(t_s, powered_s, np.cumsum(steps_m) - steps_m)
     offsets = np.column_stack(FRAME.to_local(lat, lon)) - simulation.motion.position(t_s)[:, :2]
     samples["error_m"] = np.linalg.norm(offsets, axis=1)
     samples["velocity_error_m_s"] = np.linalg.norm(velocity - simulation.motion.velocity(t_s), axis=1)
     return samples
 
 
-def export(seed: int, built_in: bool, folder: Path) -> str:
+def export(plan: Plan, built_in: bool, folder: Path) -> str:
     """Write the flight, in PNG so that it loses nothing, and its map. Gives the command that replays it."""
     claim(folder)
-    staged = stage(draw_plan(seed), built_in, folder)
+    staged = stage(plan, built_in, folder)
     area = staged.build_map(folder)
-    save_flight(folder, staged.simulation, imu_hz=staged.plan.options["imu_rate"], suffix=".png")
+    save_flight(folder, staged.simulation, imu_hz=plan.options["imu_rate"], suffix=".png")
+    if not plan.imu:
+        (folder / "imu.csv").unlink()
     words = ["geoloc", "replay", str(folder), "--map", str(area), "-o", str(folder / "out")]
     words += ["--start", "{},{}".format(*staged.setup.start)] if staged.setup.start else []
-    return shlex.join([*words, *["--gps"] * staged.plan.gps, *["--gimbal"] * staged.setup.settings.gimbal])
+    return shlex.join([*words, *["--gps"] * plan.gps, *["--gimbal"] * staged.setup.settings.gimbal])

@@ -2,72 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Literal
 
 import numpy as np
 
-from geoloc_ros.sim.rehearsal import Rehearsal
+from benchmarks.campaign.plan import Plan
 
 _CYCLE = 3  # of which the last flight is hostile
-
-
-@dataclass
-class Plan:
-    """What a seed decides before any imagery is read."""
-
-    seed: int
-    kind: str
-    rng: np.random.Generator
-    height_m: float = 100.0  # above take-off
-    route_s: float = 150.0  # spent on the route, besides hovering, climbing and descending
-    options: dict = field(default_factory=dict)  # those of `geoloc simulate`, by their fields' names
-    straight_m: float = 0.0  # the route's first leg is this long, where the imagery allows
-    centre_m: float = 0.0  # how far along that leg the scenery's squares lie
-    leg_m: float = math.inf  # the longest of the other legs
-    relief: Literal["flat", "rolling", "hilltop"] = "flat"
-    drop_m: float = 0.0  # from the relief's highest ground to its lowest
-    dem: bool = False  # the map knows the relief
-    mapped: Literal["all", "half", "elsewhere"] = "all"
-    turned_twin: bool = False  # the ground under the first waypoint is under the second too, half a turn round
-    map_height_m: float | None = None  # that the map is built for, if it is not the flight's
-    start_off_m: float | None = None  # the operator gives a start, this far from where the aircraft is switched on
-    gps: bool = False  # the receiver reaches the localiser
-
-    @property
-    def hostile(self) -> bool:
-        return self.kind in HOSTILE
-
-    @property
-    def least_s(self) -> float:
-        """It lasts no less than this, which is known without its route."""
-        return self.route_s + self.options.get("hover_s", 0)
-
-    def set(self, **options: object) -> None:
-        self.options |= options
-
-    def between(self, low: float, high: float) -> float:
-        return float(self.rng.uniform(low, high))
-
-    def scaled(self, low: float, high: float) -> float:
-        """Each octave between them is as likely as another."""
-        return float(np.exp(self.rng.uniform(np.log(low), np.log(high))))
-
-    def chance(self, probability: float) -> bool:
-        return bool(self.rng.random() < probability)
-
-    def vector(self, low: float, high: float) -> tuple[float, float]:
-        length, bearing = self.between(low, high), self.between(0, math.tau)
-        return length * math.cos(bearing), length * math.sin(bearing)
-
-    def rehearsal(self) -> Rehearsal:
-        left, parts = dict(self.options), {}
-        for name, default in vars(usual := Rehearsal()).items():
-            model = type(default)
-            parts[name] = model(**{key: left.pop(key) for key in model.model_fields if key in left})
-        assert not left, left
-        return replace(usual, **parts)
-
 
 Kind = Callable[[Plan], None]
 FRIENDLY: dict[str, Kind] = {}
@@ -90,14 +30,15 @@ def kind_of(seed: int) -> str:
 
 
 def draw_plan(seed: int) -> Plan:
-    plan = Plan(seed, kind_of(seed), np.random.default_rng([seed, 100]))
-    _ordinary(plan)
-    (FRIENDLY | HOSTILE)[plan.kind](plan)
+    kind = kind_of(seed)
+    plan = ordinary(seed, kind, kind in HOSTILE)
+    (FRIENDLY | HOSTILE)[kind](plan)
     return plan
 
 
-def _ordinary(plan: Plan) -> None:
+def ordinary(seed: int, kind: str, hostile: bool) -> Plan:
     """A multicopter that is already in the air with no start, and the errors of a fair but uncalibrated aircraft."""
+    plan = Plan(seed, kind, hostile, np.random.default_rng([seed, 100]))
     plan.height_m = plan.between(70, 150) if plan.hostile else plan.scaled(40, 190)
     plan.route_s = plan.between(60, 100) if plan.hostile else plan.between(90, 180)
     plan.set(seed=plan.seed, speed=plan.between(5, 15), acceleration=plan.between(1.5, 4))
@@ -109,15 +50,16 @@ def _ordinary(plan: Plan) -> None:
     plan.set(readout_s=plan.between(0.005, 0.03) * plan.chance(0.5), dropouts=0.02 * plan.chance(0.2))
     if plan.chance(0.7):  # they stand in the map too, which gives the matcher landmarks that the imagery may lack
         plan.set(buildings=plan.between(0, 0.08), trees=plan.between(0, 0.15), lean_deg=plan.between(0, 15))
+    return plan
 
 
-def _hills(plan: Plan) -> None:
+def perhaps_hills(plan: Plan) -> None:
     if plan.chance(0.4):
         plan.relief, plan.dem = "rolling", plan.chance(0.5)
         plan.drop_m = min(0.3 * plan.height_m, plan.height_m - 35) * plan.between(0.3, 1)
 
 
-def _wing(plan: Plan, slowest: float, fastest: float) -> None:
+def as_wing(plan: Plan, slowest: float, fastest: float) -> None:
     plan.set(aircraft="wing", speed=plan.between(slowest, fastest))
 
 
@@ -147,7 +89,7 @@ def _brisk(plan: Plan) -> None:
 
 @friendly
 def multicopter(plan: Plan) -> None:
-    _hills(plan)
+    perhaps_hills(plan)
     plan.set(hover_s=plan.between(10, 40) * plan.chance(0.3))
 
 
@@ -157,32 +99,33 @@ def sortie(plan: Plan) -> None:
     plan.height_m, plan.route_s, plan.gps = plan.scaled(40, 130), plan.between(50, 100), plan.chance(0.5)
     plan.start_off_m = None if plan.gps else plan.between(0, 2)
     plan.set(takeoff=True, pad_s=8, receiver="jammed", fault_at_s=plan.between(10, 60))
-    _hills(plan)
+    perhaps_hills(plan)
 
 
 @friendly
 def gimbal(plan: Plan) -> None:
-    """Oblique, slewing and zooming."""
+    """Oblique, slewing and zooming. Every other one has the airframe's IMU in place of the camera's."""
     plan.set(gimbal=True, mount_pitch_deg=plan.between(0, 20), slew_deg=plan.between(0, 30), zoom=plan.scaled(1, 2))
-    _hills(plan)
+    plan.set(airframe_imu=plan.seed % 2 == 1)
+    perhaps_hills(plan)
 
 
 @friendly
 def wing(plan: Plan) -> None:
     plan.height_m = plan.scaled(60, 190)
-    _wing(plan, 16, 24)
+    as_wing(plan, 16, 24)
     if plan.chance(0.4):
         plan.height_m, plan.start_off_m = min(plan.height_m, 120), 0.0
         plan.set(takeoff=True)
     else:
-        _hills(plan)
+        perhaps_hills(plan)
 
 
 @friendly
 def high_wing(plan: Plan) -> None:
     plan.height_m = plan.scaled(200, 2000)
-    _wing(plan, 20, 35)
-    _hills(plan)
+    as_wing(plan, 20, 35)
+    perhaps_hills(plan)
 
 
 # A look-alike wins.

@@ -2,13 +2,15 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 import cv2
 import numpy as np
+from scipy.spatial import KDTree
 
 from benchmarks.campaign import sites
-from benchmarks.campaign.kinds import Plan
+from benchmarks.campaign.plan import Plan
 from benchmarks.campaign.sites import FRAME, Picture, Site
 from geoloc_ros.geometry.geodesy import LatLon
 from geoloc_ros.geometry.grid import Grid
@@ -26,7 +28,8 @@ from geoloc_ros.sim.surface import read_surface
 _ROOM_PX = 128  # across the raster on which a route is planned
 _MARGIN_HEIGHTS = 0.8  # from a waypoint to the imagery's edge: about half a view
 _TRIES = 200  # waypoints, of which the first that suits is taken
-_WING_SPARE = 1.6  # a wing cuts its corners, and a tail wind hurries it
+_PLACINGS, _CHECKS_PER_LEG = 2000, 12  # of a course
+WING_SPARE = 1.6  # a wing cuts its corners, and a tail wind hurries it
 _RELIEF_PX = 256
 _HILL_SLOPE, _HILLTOP_M = 0.5, 20.0
 _OVER_M = 15.0  # above the highest point of a real surface
@@ -59,7 +62,7 @@ def stage(plan: Plan, built_in: bool, scratch: Path) -> Staged:
         plan.height_m = min(plan.height_m, sites.BUILT_IN.highest_m - 10)
         plan.drop_m = min(plan.drop_m, 120)
     site = _site(plan, built_in)
-    route = _route(plan, site)
+    route, centre, ahead = _route(plan, site)
     if plan.turned_twin:
         site = replace(site, **{date: _twinned(getattr(site, date), site.grid, route) for date in ("flown", "mapped")})
     flown = Ground.of_picture(
@@ -75,10 +78,9 @@ def stage(plan: Plan, built_in: bool, scratch: Path) -> Staged:
         plan.set(duration=plan.least_s)
     rehearsal = plan.rehearsal()
     motion = rehearsal.motion(flown, route)
-    ahead = (route[1, :2] - route[0, :2]) / math.dist(route[0, :2], route[1, :2])
-    scene = rehearsal.scene(flown, motion, route[0, :2] + ahead * plan.centre_m)
+    scene = rehearsal.scene(flown, motion, centre)
     setup = _setup(plan, rehearsal, motion.position(0.0))
-    mapped = _mapped(plan, site, built_in, route, ahead)
+    mapped = _mapped(plan, site, built_in, route[:2, :2].mean(0) if plan.course is None else centre, ahead)
     return Staged(plan, site, scene, rehearsal.simulation(scene, motion), setup, mapped, flown.terrain)
 
 
@@ -91,13 +93,14 @@ def _site(plan: Plan, built_in: bool, other_than: sites.Source | None = None) ->
         for source in sites.sources(built_in)
         if source.lowest_m <= height_m <= source.highest_m and (free or not source.surface) and source != other_than
     ]
-    suited = suited or [sites.BUILT_IN]
+    suited = [source for source in suited if source.name in plan.imagery or not plan.imagery] or [sites.BUILT_IN]
     weights = np.array([source.weight for source in suited])
-    return sites.draw_site(plan.rng, suited[plan.rng.choice(len(suited), p=weights / weights.sum())], height_m)
+    source = suited[plan.rng.choice(len(suited), p=weights / weights.sum())]
+    return sites.draw_site(plan.rng, source, height_m, plan.side_m)
 
 
-def _route(plan: Plan, site: Site) -> np.ndarray:
-    """Random legs between places from which the view is on the imagery."""
+def _route(plan: Plan, site: Site) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Waypoints from which the view is on the imagery, the centre of the scenery's squares, and the way to it."""
     grid = site.grid.coarser(max(site.grid.shape) // _ROOM_PX)
     covered = cv2.resize(
         (site.flown.mask & site.mapped.mask).astype(np.float32), grid.shape[::-1], None, 0, 0, cv2.INTER_AREA
@@ -105,6 +108,32 @@ def _route(plan: Plan, site: Site) -> np.ndarray:
     depth_m = cv2.distanceTransform(np.pad(covered > 0.5, 1).astype(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1] * grid.gsd_m
     margin_m = min(_MARGIN_HEIGHTS * (plan.map_height_m or plan.height_m), depth_m.max() / 2)
     room = grid.to_ground(np.argwhere(depth_m >= margin_m)[:, ::-1])
+    if plan.course is None:
+        places = _random_legs(plan, room)
+        ahead = (places[1] - places[0]) / math.dist(*places[:2])
+        centre = places[0] + ahead * plan.centre_m
+    else:
+        places, centre, ahead = _placed(plan, plan.course, room, grid.gsd_m)
+    return np.column_stack([places, np.full(len(places), plan.height_m)]), centre, ahead
+
+
+def _placed(plan: Plan, course: np.ndarray, room: np.ndarray, cell_m: float) -> tuple[np.ndarray, ...]:
+    """Of some random starts and bearings, the first with which the course stays longest in the room.
+
+    Gives the waypoints, the course's origin and its first axis.
+    """
+    bearings = plan.rng.uniform(0, math.tau, _PLACINGS)
+    if plan.options.get("water_m"):  # so that it meets the square's side head-on
+        bearings -= bearings % (math.tau / 4)
+    axes = np.array([[np.cos(bearings), np.sin(bearings)], [-np.sin(bearings), np.cos(bearings)]]).transpose(2, 0, 1)
+    origins = plan.rng.choice(room, _PLACINGS) - course[0] @ axes
+    line = np.concatenate([np.linspace(start, end, _CHECKS_PER_LEG) for start, end in pairwise(course)])
+    inside = np.isfinite(KDTree(room).query(origins[:, None] + line @ axes, distance_upper_bound=cell_m)[0])
+    best = np.cumprod(inside, axis=1).sum(1).argmax()
+    return origins[best] + course @ axes[best], origins[best], axes[best, 0]
+
+
+def _random_legs(plan: Plan, room: np.ndarray) -> np.ndarray:
     wing, speed = plan.options.get("aircraft") == "wing", plan.options["speed"]
 
     def leg(starts: np.ndarray, shortest_m: float, longest_m: float) -> np.ndarray:
@@ -118,13 +147,13 @@ def _route(plan: Plan, site: Site) -> np.ndarray:
     shortest_m = min(speed * (15 if wing else 8), plan.leg_m)
     first_m = max(plan.straight_m, shortest_m)
     waypoints = list(leg(plan.rng.choice(room, _TRIES), first_m, max(plan.leg_m, first_m)))
-    left_m = plan.route_s * speed * (_WING_SPARE if wing and not plan.options.get("takeoff") else 1) - math.dist(
+    left_m = plan.route_s * speed * (WING_SPARE if wing and not plan.options.get("takeoff") else 1) - math.dist(
         *waypoints
     )
     while left_m > 0 or len(waypoints) < 3:
         waypoints.append(leg(waypoints[-1], shortest_m, min(plan.leg_m, max(left_m, shortest_m)))[1])
         left_m -= math.dist(*waypoints[-2:])
-    return np.column_stack([waypoints, np.full(len(waypoints), plan.height_m)])
+    return np.array(waypoints)
 
 
 def _twinned(picture: Picture, grid: Grid, route: np.ndarray) -> Picture:
@@ -147,7 +176,7 @@ def _relief(plan: Plan, site: Site, start: np.ndarray) -> Terrain:
     return Terrain(grid, _SEA_M + np.clip(plan.drop_m - _HILL_SLOPE * from_top_m, 0, plan.drop_m))
 
 
-def _mapped(plan: Plan, site: Site, built_in: bool, route: np.ndarray, ahead: np.ndarray) -> Ground:
+def _mapped(plan: Plan, site: Site, built_in: bool, edge: np.ndarray, ahead: np.ndarray) -> Ground:
     picture, grid = site.mapped, site.grid
     if plan.mapped == "elsewhere":
         other = _site(plan, built_in, site.source)
@@ -158,7 +187,7 @@ def _mapped(plan: Plan, site: Site, built_in: bool, route: np.ndarray, ahead: np
             for axis, steps in enumerate(map(np.arange, grid.shape))
         )
         along_m = north[:, None] * ahead[0] + east * ahead[1]
-        picture = Picture(picture.rgb, picture.mask & (along_m < route[:2, :2].mean(0) @ ahead))
+        picture = Picture(picture.rgb, picture.mask & (along_m < edge @ ahead))
     return Ground.of_picture(picture.rgb, FRAME, grid.gsd_m, mask=picture.mask)
 
 

@@ -93,13 +93,11 @@ def test_a_flight_can_be_staged_over_each_sort_of_imagery(data, name, monkeypatc
     assert next(iter(staged.simulation))[0].image.std() > 3
 
 
-@pytest.fixture
-def brief(monkeypatch):
-    """Each flight is cut to 12 s."""
-    monkeypatch.setattr(flying, "draw_plan", lambda seed: replace(draw_plan(seed), route_s=12))
+def brief(kind):
+    return replace(draw_plan(first(kind)), route_s=12)
 
 
-def test_a_localiser_that_lies_for_a_second_is_caught_on_the_wire(brief, monkeypatch):
+def test_a_localiser_that_lies_for_a_second_is_caught_on_the_wire(monkeypatch):
     step = Localizer.step
 
     def lying(self, frame):
@@ -110,16 +108,16 @@ def test_a_localiser_that_lies_for_a_second_is_caught_on_the_wire(brief, monkeyp
         return replace(estimate, position=replace(estimate.position, lat=lat, lon=lon))
 
     monkeypatch.setattr(Localizer, "step", lying)
-    flown = flying.fly(first("multicopter"), True)
+    flown = flying.fly(brief("multicopter"), True)
     wrong = flown.sent[figures.misleading(flown.sent)]
     assert figures.events(flown.sent) == 1
     assert wrong["t_s"][[0, -1]] == pytest.approx((8, 8.9), abs=0.11)
     assert wrong["error_m"] == pytest.approx(80, abs=8)
 
 
-def test_one_seed_gives_a_folder_whose_replay_is_the_same_flight(brief, tmp_path):
-    seed = first("gimbal")
-    flown, command = flying.fly(seed, True), shlex.split(flying.export(seed, True, tmp_path / "a flight"))
+def test_one_seed_gives_a_folder_whose_replay_is_the_same_flight(tmp_path):
+    flown = flying.fly(brief("gimbal"), True)
+    command = shlex.split(flying.export(brief("gimbal"), True, tmp_path / "a flight"))
     assert CliRunner().invoke(app, [*command[1:], "--no-report"], catch_exceptions=False).exit_code == 0
     rows = list(csv.DictReader((tmp_path / "a flight/out/fixes.csv").read_text().splitlines()))
     assert len(flown.reported) > 20
