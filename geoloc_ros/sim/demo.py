@@ -21,10 +21,10 @@ HEIGHT_M = 100
 _TOUR = [(0, 0), (55, 90), (10, 185), (-105, 175), (-205, 70), (-220, -80), (-130, -170), (-45, -105), (0, 0)]
 
 
-def tour() -> Array:
+def tour(height_m: float = HEIGHT_M) -> Array:
     """A smooth round trip of just over 1 km from the world's centre."""
     places = CubicSpline(np.arange(len(_TOUR)), _TOUR, bc_type="periodic")(np.linspace(0, len(_TOUR) - 1, 401))
-    return np.column_stack([places, np.full(len(places), HEIGHT_M)])
+    return np.column_stack([places, np.full(len(places), height_m)])
 
 
 def write_map(folder: Path, progress: Progress = lambda stage, done, total: None) -> Path:

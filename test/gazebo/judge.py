@@ -8,8 +8,9 @@ from scipy.spatial import KDTree
 from geoloc_ros.flights.score import FALSE_M, FALSE_SIGMAS
 from geoloc_ros.sensors.imu.check import check_imu
 from geoloc_ros.sensors.imu.fault import ImuFault
+from geoloc_ros.sim.demo import HEIGHT_M
 
-ROUTE_M = 5.0
+ROUTE_M = 5.0  # at the usual height
 PAD_M = 3.0
 QUIET_S = 2.0
 ZERO_M = 2.0  # a lost zero would show as the whole height
@@ -33,6 +34,11 @@ class Log:
 
     def truth(self, t_s):
         return np.stack([np.interp(t_s, self.times_s, axis) for axis in np.transpose(self.true_ned)], -1)
+
+
+def leeway(height_m):
+    """By which limits in the air are multiplied, as a camera's errors grow with its height."""
+    return height_m / HEIGHT_M
 
 
 def judge(log, route):
@@ -97,8 +103,8 @@ def _route(log, route):
     missed_m = KDTree(places).query(line)[0].max()  # so that cutting the route short fails too
     length_m = np.linalg.norm(np.diff(route, axis=0), axis=1).sum()
     span = "from its start to touchdown" if begin else "from take-off to touchdown"
-    off_m = max(worst_m, missed_m)
-    yield off_m <= ROUTE_M, f"Within {off_m:.1f} m of the {length_m:,.0f} m route {span} (limit {ROUTE_M:.0f} m)."
+    off_m, limit_m = max(worst_m, missed_m), ROUTE_M * leeway(route[0, 2])
+    yield off_m <= limit_m, f"Within {off_m:.1f} m of the {length_m:,.0f} m route {span} (limit {limit_m:.0f} m)."
     landing_m = np.linalg.norm(places[-1])
     yield landing_m <= PAD_M, f"Landed {landing_m:.1f} m from the pad (limit {PAD_M:.0f} m)."
 

@@ -9,7 +9,7 @@ import numpy as np
 import typer
 from judge import Log, judge, judge_imu
 from link import NODES, Link
-from pilot import DELAY_S, Pilot
+from pilot import CLIMB, DELAY_S, DESCENT, Pilot
 from vehicle import STEP_S, PointMass
 
 from geoloc_ros.autopilot.causes import Cause, Finding, Level
@@ -23,7 +23,7 @@ from geoloc_ros.geometry.attitude import rotation
 from geoloc_ros.geometry.terrain import FLAT
 from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.messages import Estimate, Position, Status
-from geoloc_ros.sim.demo import tour, write_map
+from geoloc_ros.sim.demo import HEIGHT_M, tour, write_map
 from geoloc_ros.sim.gazebo import write_world
 from geoloc_ros.sim.optics import Chip
 from geoloc_ros.sim.options import Errors
@@ -31,7 +31,8 @@ from geoloc_ros.sim.rig import CAMERA
 from geoloc_ros.sim.sensors import Instruments
 from geoloc_ros.sim.world import FRAME, world_ground
 
-LIMIT_S = 360.0  # the mission takes about 240
+HIGH_M = 500.0
+LIMIT_S = 280.0  # besides climbing and descending. The mission takes about half of that
 PAD_ALTITUDE_M = 431.0  # by the barometer, so that a lost zero cannot pass for a kept one
 ON_GROUND_M = 0.03
 WRONG_START = (-18.0, 24.0)  # 30 m
@@ -50,10 +51,12 @@ def main(
     kill: Annotated[bool, typer.Option("--kill", help="Kill each node in flight, and start it again.")] = False,
     drift: Annotated[bool, typer.Option("--drift", help="Blow it sideways in the climb.")] = False,
     wrong_start: Annotated[bool, typer.Option("--wrong-start", help="Give a start that is 30 m wrong.")] = False,
+    high: Annotated[bool, typer.Option("--high", help="Fly at 500 m, which needs the raw IMU.")] = False,
     no_gazebo: Annotated[bool, typer.Option("--no-gazebo", help="Fly a point mass, seen by our renderer.")] = False,
     seed: Annotated[int, typer.Option(min=0, help="Of the sensors' errors.")] = 0,
 ):
     out, ground, log = out.absolute(), world_ground("winter"), Log(wrong_start=wrong_start)
+    route = tour(HIGH_M if high else HEIGHT_M)
     with stages() as progress, ExitStack() as stack:
         area = write_map(out, progress)
         for earlier in ("state.json", "report.html", *(f"{name}.log" for name in NODES)):
@@ -68,9 +71,9 @@ def main(
         start = "{:.8f},{:.8f}".format(*FRAME.to_geodetic(*WRONG_START if wrong_start else (0.0, 0.0)))
         link = stack.enter_context(closing(Link(out, {"map": area, "start": start, "state_file": out / "state.json"})))
         link.start(*NODES)
-        steps = list(fly(vehicle, link, log, KILL_AT if kill else {}, drift, seed, progress))
+        steps = list(fly(vehicle, link, log, route, KILL_AT if kill else {}, drift, seed, progress))
 
-    checks = [*judge(log, tour()), judge_imu(log)]
+    checks = [*judge(log, route), judge_imu(log)]
     notes = ["These are the HIL_GPS frames that the mission was flown on."]
     notes += [f"{'pass' if passed else 'FAIL'}: {line}" for passed, line in checks]
     steps = steps[: -round(DELAY_S / STEP_S)]  # the bridge had yet to describe these
@@ -83,9 +86,9 @@ def main(
     raise typer.Exit(0 if all(passed for passed, _ in checks) else 1)
 
 
-def fly(vehicle, link, log, kill_at, drift, seed, progress):
-    pilot, instruments, chip = Pilot(tour()), Instruments(Errors(), seed), Chip(CAMERA, Errors(), seed)
-    command, pad_m, t_s, done_s = None, None, 0.0, LIMIT_S
+def fly(vehicle, link, log, route, kill_at, drift, seed, progress):
+    pilot, instruments, chip = Pilot(route), Instruments(Errors(), seed), Chip(CAMERA, Errors(), seed)
+    command, pad_m, t_s, done_s = None, None, 0.0, LIMIT_S + route[0, 2] * (1 / CLIMB + 1 / DESCENT)
     while t_s < done_s:
         sample = vehicle.step(command)
         t_s, true_height_m = sample.t_s, -sample.true_ned[2]

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from judge import leeway
 from vehicle import LAG_S, STEP_S
 
 from geoloc_ros.geometry.attitude import angles, wrap
@@ -16,7 +17,7 @@ MAX_CORRECTION = 3.0  # m/s
 DELAY_S = 0.2  # EKF2_GPS_DELAY. Like PX4, it ignores a frame's own time
 STALE_S = 0.35  # without a frame for this long, it slows to a hover
 ARMING_S = 3.0
-SETTLED_M, SETTLED_EPH_M = 1.0, 6.0
+SETTLED_M, SETTLED_EPH_M = 1.0, 6.0  # at the usual height
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ class Pilot:
 
     def _advance(self, t_s, height_m, landed, fresh):
         def over(place):
-            return fresh and np.linalg.norm(self._place - place) < SETTLED_M and self._gps.eph_m < SETTLED_EPH_M
+            scale, apart_m = leeway(self._height_m), np.linalg.norm(self._place - place)
+            return fresh and apart_m < SETTLED_M * scale and self._gps.eph_m < SETTLED_EPH_M * scale
 
         if self.phase == "waiting" and fresh and t_s - self._first_s > ARMING_S:
             self.phase, self._hold = "climb", self._place

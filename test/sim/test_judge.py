@@ -43,6 +43,14 @@ def test_straying_and_missing_the_pad_fail(flown, index, offset, words):
     assert words in failures()
 
 
+def test_a_mission_at_500_m_may_stray_five_times_as_far(flown):
+    log, _ = flown
+    judge = importlib.import_module("judge").judge
+    log.true_ned[20, 1] -= 15
+    log.frames[20].place[1] -= 15
+    assert [all(passed for passed, _ in judge(log, tour(height_m))) for height_m in (100, 500)] == [False, True]
+
+
 def test_one_false_fix_fails_unless_its_stated_error_covers_it(flown):
     log, failures = flown
     log.frames[200].place[0] += 16
