@@ -151,6 +151,8 @@ def test_scenery_that_belongs_on_the_map_is_written_with_the_flight(imagery, tmp
         (["--carry-m", 30], "need --takeoff"),
         (["--power-off"], "needs --carry-m"),
         (["--slew-deg", 20], "needs --gimbal"),
+        (["--airframe-imu"], "needs --gimbal"),
+        (["--dead-camera", "--fault-at-s", 0], "a later fault"),
         (["--pattern", "line", "--stops", 1, "--takeoff"], "fewer --stops"),
         (["--pattern", "line", "--aircraft", "wing", "--takeoff"], "too short for a wing"),
     ],

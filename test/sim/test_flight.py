@@ -184,6 +184,26 @@ def test_a_gimbal_slews_and_its_imu_turns_with_it(ground):
     assert np.degrees(samples[:, 2].sum() / 200) == pytest.approx(30, abs=0.1)
 
 
+def test_an_airframes_imu_turns_with_the_airframes_angles_and_not_with_the_gimbal(ground):
+    rig = replace(SMALL, gimbal=True, mount_deg=(0, 10, 0), slew_deg=30, airframe_imu=True)
+    simulation = Simulation(ground, Multicopter(CORNER), rig, PERFECT, rate_hz=1, duration_s=21)
+    frames, turned = [frame for frame, _ in simulation], np.eye(3)
+    for rates in np.vstack(list(simulation.imu(50)))[:1000, 1:4]:
+        turned = turned @ cv2.Rodrigues(rates / 50)[0]
+    assert rotation(*frames[0].airframe_deg) @ turned == pytest.approx(rotation(*frames[20].airframe_deg), abs=1e-3)
+    assert frames[8].pitch_deg == pytest.approx(40, abs=0.01)
+    assert frames[8].airframe_deg[1] < 0
+
+
+@pytest.mark.parametrize("dead", ["dead_camera", "dead_imu"])
+def test_one_sensor_dies_for_a_while_and_the_other_goes_on(ground, dead):
+    faults = Faults(fault_at_s=2, fault_for_s=3, **{dead: True})
+    simulation = Simulation(ground, Multicopter(CORNER), SMALL, PERFECT, duration_s=7, faults=faults)
+    stamps = [frame.t_s for frame, _ in simulation], np.vstack(list(simulation.imu()))[:, 0]
+    gaps_s = [np.diff(times_s).max() for times_s in stamps]
+    assert gaps_s == pytest.approx([3.1, 0.005] if dead == "dead_camera" else [0.1, 3.005])
+
+
 def receiver_errors_m(ground, **faults):
     simulation = Simulation(ground, Multicopter(CORNER), SMALL, faults=Faults(fault_at_s=10, **faults))
     t_s, lat, lon, _, *velocity = simulation.gps().T

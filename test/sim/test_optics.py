@@ -10,9 +10,11 @@ from geoloc_ros.geometry.geodesy import LocalFrame
 from geoloc_ros.geometry.grid import Grid
 from geoloc_ros.geometry.terrain import FLAT, Terrain
 from geoloc_ros.sim.ground import Ground
+from geoloc_ros.sim.multicopter import Multicopter
 from geoloc_ros.sim.optics import Optics
 from geoloc_ros.sim.options import Errors
 from geoloc_ros.sim.render import Renderer
+from geoloc_ros.sim.rotors import Shake
 from geoloc_ros.sim.scenery import Visibility
 
 CAMERA = Camera(640, 480, 500, 500, 319.5, 239.5)  # 5 pixels a metre from 100 m
@@ -51,6 +53,22 @@ def test_a_rolling_shutter_shows_each_row_at_its_own_time():
     image = optics(STRIPE, readout_s=0.1).expose(0, flying(20))
     # In half the readout the camera flies 1 m east.
     assert [moments(image[row])[0] for row in (0, 479)] == pytest.approx([374.5, 364.5], abs=0.05)
+
+
+@pytest.mark.parametrize(("readout_s", "swings"), [(0.03, range(4, 10)), (0, [0])])
+def test_a_shaking_camera_bends_a_straight_line_only_with_a_rolling_shutter(readout_s, swings):
+    shake = Shake(Multicopter(np.array([(0, 0, 100), (100, 0, 100)])), 0.5, seed=0)
+    lens = optics(STRIPE, readout_s=readout_s)
+    images = [lens.expose(t_s, flying(), shake=shake) for t_s in np.arange(12) / 10]
+    off_px = np.array([[moments(row)[0] - 369.5 for row in image[100:380]] for image in images])
+    assert np.abs(off_px).max() == pytest.approx(500 * np.radians(0.5), rel=0.12)
+    line = np.array([moments(row)[0] for row in images[0][::8]])
+    # A rotor of 70 to 130 Hz turns 2 to 4 times in 30 ms.
+    assert np.count_nonzero(np.diff(line > line.min() + max(np.ptp(line) / 2, 2))) in swings
+
+
+def test_fog_with_no_contrast_is_blank():
+    assert np.ptp(optics(fog=1, fog_contrast=0).expose(0, flying())) == 0
 
 
 @pytest.mark.parametrize("turning", [False, True])
