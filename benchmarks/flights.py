@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import places, scenarios
-from benchmarks.table import in_parallel, met, one_thread, show
+from benchmarks.table import in_parallel, met, one_thread, rms, show
 from geoloc_ros.flights.calibrate import calibrate
 from geoloc_ros.flights.flight import Flight
 from geoloc_ros.flights.replay import replay
@@ -24,6 +24,10 @@ def _first_s(rows: np.ndarray) -> float:
     return rows["t_s"][rows["sent"]].min(initial=math.inf)
 
 
+def _slip_m_s(rows: np.ndarray) -> float:
+    return rms(rows["slip_m_s"][np.isfinite(rows["slip_m_s"])])
+
+
 def _seconds(waits) -> str:
     worst = f"{max(waits):.1f} s" if max(waits) < math.inf else "never"
     return f"{sum(wait <= 2 for wait in waits)} of {len(waits)} flights; median {np.median(waits):.1f} s, worst {worst}"
@@ -35,9 +39,7 @@ def _line(scenario: scenarios.Scenario, rows: np.ndarray) -> list:
     if not len(placed):
         return line
     figures = (after["sent"].mean(), after["fix"].mean(), np.median(placed["error_m"]), placed["error_m"].max())
-    slips = placed["slip_m_s"][np.isfinite(placed["slip_m_s"])]
-    slip = math.sqrt(np.mean(slips**2)) if len(slips) else math.nan
-    figures += (np.median(placed["sigma_m"]), slip, placed["in_ellipse"].mean())
+    figures += (np.median(placed["sigma_m"]), _slip_m_s(placed), placed["in_ellipse"].mean())
     return [*line, *(f"{figure:.2f}" for figure in figures), rows["false"].sum()]
 
 
@@ -56,7 +58,7 @@ def _friendly(kind: str, flights: list[np.ndarray]) -> list[tuple]:
             )
         ]
     error, sigma = np.median(placed["error_m"]), np.median(placed["sigma_m"])
-    slip = math.sqrt(np.nanmean(placed["slip_m_s"] ** 2))
+    slip = _slip_m_s(placed)
     covers = np.array([rows["in_ellipse"][rows["sent"]].mean() for rows in flights if rows["sent"].any()])
     cover = f"{(covers >= 0.9).sum()} of {len(covers)} flights; worst {covers.min():.0%}"
     limit = 10 if kind == "prairie" else 2

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.signal import welch
 
 from benchmarks import places
-from benchmarks.table import show
+from benchmarks.table import rms, show
 from geoloc_ros.sensors.samples import GRAVITY
 from geoloc_ros.sim.imu import imu_samples
 from geoloc_ros.sim.multicopter import Multicopter
@@ -31,10 +31,6 @@ HEADER = (
 )
 
 
-def _rms(values: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(np.square(values)))) if values.size else np.nan
-
-
 def measure(imu: np.ndarray) -> np.ndarray:
     """The columns of HEADER, from about 50 Hz. NaN where the log never rests for long enough."""
     seconds = imu[: len(imu) // _RATE_HZ * _RATE_HZ, 1:].reshape(-1, _RATE_HZ, 6)
@@ -47,16 +43,16 @@ def measure(imu: np.ndarray) -> np.ndarray:
     drifts = (biases[_DRIFT_OVER_S:] - biases[:-_DRIFT_OVER_S])[resting[_DRIFT_OVER_S:] & resting[:-_DRIFT_OVER_S]]
 
     def density(when: np.ndarray, axes: slice) -> float:
-        return 1000 * _rms(np.median(noise[when, axes], axis=0)) if when.any() else np.nan
+        return 1000 * rms(np.median(noise[when, axes], axis=0)) if when.any() else np.nan
 
     steps = np.diff(imu[:, 0])
     lost = np.maximum(np.rint(steps / np.median(steps)) - 1, 0).sum() / len(steps)
     gyro, force = np.s_[:3], np.s_[3:]
     return np.array(
         [
-            *(1000 * _rms(biases[resting, gyro]), 1000 * _rms(drifts[:, gyro])),
+            *(1000 * rms(biases[resting, gyro]), 1000 * rms(drifts[:, gyro])),
             *(density(resting, gyro), density(flying, gyro)),
-            *(_rms(biases[resting, force]), _rms(drifts[:, force])),
+            *(rms(biases[resting, force]), rms(drifts[:, force])),
             *(density(resting, force), density(flying, force)),
             100 * lost,
         ]

@@ -11,13 +11,13 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.campaign.figures import events, rms
+from benchmarks.campaign.figures import events
 from benchmarks.campaign.flying import Flown
 from benchmarks.campaign.kinds import as_wing, ordinary, perhaps_hills
 from benchmarks.campaign.plan import FLIGHTS_PER_SEED, Plan
 from benchmarks.campaign.running import add_options, conduct, count
 from benchmarks.campaign.staging import WING_SPARE
-from benchmarks.table import met, show
+from benchmarks.table import met, rms, show
 from geoloc_ros.autopilot.sender import PERIOD_S
 
 FLIGHTS_PER_ROW = 1000

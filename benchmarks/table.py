@@ -1,4 +1,4 @@
-"""How the benchmarks run their jobs and print their results."""
+"""How the benchmarks run their jobs, and sum up and print their results."""
 
 import os
 import platform
@@ -9,6 +9,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 
 def one_thread() -> None:
@@ -20,6 +21,10 @@ def in_parallel(job: Callable, arguments: Iterable) -> list:
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     with ProcessPoolExecutor(mp_context=get_context("spawn"), initializer=one_thread) as pool:
         return list(pool.map(job, arguments))
+
+
+def rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(np.square(values)))) if values.size else np.nan
 
 
 def hardware() -> str:

@@ -10,7 +10,7 @@ from scipy.stats import chi2
 
 from benchmarks.campaign.flying import Flown
 from benchmarks.campaign.kinds import FRIENDLY, HOSTILE
-from benchmarks.table import met, show
+from benchmarks.table import met, rms, show
 from geoloc_ros.autopilot.sender import PERIOD_S
 from geoloc_ros.autopilot.settings import Sending
 from geoloc_ros.flights.score import OUTAGE_S, bound_m, gaps_s
@@ -30,10 +30,6 @@ _HEADER = (
         "median error, m",
     ),
 )
-
-
-def rms(values: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(values**2))) if len(values) else math.nan
 
 
 def misleading(samples: np.ndarray) -> np.ndarray:

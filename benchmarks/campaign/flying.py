@@ -127,8 +127,8 @@ def _scored(staged: Staged, rows: list[tuple], powered_s: np.ndarray) -> np.ndar
     """Rows of time, latitude, longitude, sigma and velocity → `SAMPLE`s, of the instants within the flight."""
     table, simulation = np.array(rows).reshape(-1, 7), staged.simulation
     table = table[(table[:, 0] > -PERIOD_S / 2) & (table[:, 0] < powered_s[-1] + PERIOD_S / 2)]
-    t_s, lat, lon, sigma_m = table[simulation.powered(table[:, 0])].T[:4]
-    velocity = table[simulation.powered(table[:, 0]), 4:]
+    table = table[simulation.powered(table[:, 0])]
+    (t_s, lat, lon, sigma_m), velocity = table.T[:4], table[:, 4:]
     samples = np.zeros(len(t_s), SAMPLE)
     samples["t_s"], samples["sigma_m"] = np.interp(t_s, powered_s, np.arange(len(powered_s)) * PERIOD_S), sigma_m
     steps_m = np.hypot(*simulation.motion.velocity(powered_s).T[:2]) * PERIOD_S

@@ -34,12 +34,11 @@ class Rig:
 
     def carrier(self, motion: Motion, t_s: float | Array) -> Rotation:
         """North-east-down from the carrier."""
-        angles = motion.angles(t_s)
         if self.gimbal:
             slews = (_swing(t_s, _PAN_PERIOD_S), _swing(t_s, _SLEW_PERIOD_S), np.zeros_like(t_s))
             held_deg = self.mount_deg + self.slew_deg * np.stack(slews, -1)
-            return Rotation.from_euler("ZYX", angles * (1, 0, 0) + np.radians(held_deg))
-        body = Rotation.from_euler("ZYX", angles)
+            return Rotation.from_euler("ZYX", motion.angles(t_s) * (1, 0, 0) + np.radians(held_deg))
+        body = motion.attitude(t_s)
         return body * _turned(self.mount_deg) if self.logs_camera else body
 
     def carrier_from_camera(self, error_deg: tuple[float, float, float]) -> Array:
