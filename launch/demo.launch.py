@@ -19,7 +19,8 @@ def demo(context):
     folder = Path(tempfile.mkdtemp(prefix="geoloc-demo-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)  # the processes write there until they end
     localize = PythonLaunchDescriptionSource(str(Path(__file__).with_name("localize.launch.py")))
-    arguments = {"map": str(folder / "map"), "state_file": str(folder / "state.json"), "bridge": "false"}
+    paths = {"map": folder / "map", "state_file": folder / "state.json", "learned": folder}
+    arguments = {name: str(path) for name, path in paths.items()} | {"bridge": "false"}
 
     def play(event, context):
         if context.is_shutdown:

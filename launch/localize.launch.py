@@ -18,6 +18,7 @@ ARGUMENTS = {
     "start": ("LAT,LON where the aircraft stands.", "localizer"),
     "calibration": ("A file from geoloc calibrate.", "localizer"),
     "state_file": ("Where the barometer's zero is kept across a restart.", "localizer"),
+    "learned": ("The folder for the calibration that is learned in flight.", "localizer"),
     "route": ("hil_gps (the default) or global_position_sensor for PX4, gps_input for ArduPilot.", "autopilot_bridge"),
     "shadow": ("true to send no position, and record the flight against the real GPS.", "localizer autopilot_bridge"),
 }

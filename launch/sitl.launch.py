@@ -33,6 +33,7 @@ def sitl(context):
         "image": f"{setup.camera}/image",
         "start": setup.start,
         "state_file": str(scratch / "state.json"),  # a simulated barometer's zero must not reach a real flight
+        "learned": str(scratch),  # nor a simulated camera's calibration
         "use_sim_time": "true",
     }
     common = {"additional_env": setup.environment, "output": "screen", "on_exit": Shutdown()}

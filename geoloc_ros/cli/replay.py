@@ -1,6 +1,7 @@
 """`geoloc replay`."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -51,4 +52,5 @@ def replay_command(
     shown = track(
         results, "Replaying", len(flight.records), console=console, transient=True, disable=not console.is_terminal
     )
-    typer.echo(write_outputs(out, flight, shown, area, report=not no_report))
+    summary = write_outputs(out, flight, shown, area, report=not no_report)
+    typer.echo(replace(summary, learned=results.save_learned(out)))

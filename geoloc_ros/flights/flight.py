@@ -1,5 +1,6 @@
 """A recorded flight, whatever file it came from."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,7 @@ from geoloc_ros.navigation.messages import Frame
 from geoloc_ros.navigation.settings import Settings
 from geoloc_ros.sensors.samples import no_samples
 
+UNKNOWN_ANGLES = math.nan, math.nan, math.nan  # of an airframe under a gimbal, where None would mean no gimbal
 MAX_FRAMES = 500_000  # over four hours at 30 Hz; their results take about 1 GB
 
 
@@ -28,10 +30,28 @@ class Record:
     landed: bool = False
     airspeed_m_s: float | None = None
     zoom: float = 1.0
+    airframe_deg: tuple[float, float, float] | None = None
+
+    @property
+    def angles_deg(self) -> tuple[float | None, float | None, float | None]:
+        return self.yaw_deg, self.pitch_deg, self.roll_deg
+
+    @property
+    def has_attitude(self) -> bool:
+        """Whether it has every angle, as an autopilot reports them."""
+        return None not in self.angles_deg and math.isfinite(sum(self.airframe_deg or ()))
 
     def frame(self, image: Array | None) -> Frame:
-        angles = self.yaw_deg, self.pitch_deg, self.roll_deg
-        return Frame(self.t_s, image, self.height_m, *angles, self.landed, self.airspeed_m_s, self.zoom)
+        return Frame(
+            self.t_s,
+            image,
+            self.height_m,
+            *self.angles_deg,
+            self.landed,
+            self.airspeed_m_s,
+            self.zoom,
+            self.airframe_deg,
+        )
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The flight folder: frames.csv, camera.yaml and, optionally, truth.csv, imu.csv and gps.csv."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from geoloc_ros.arrays import Array
 from geoloc_ros.errors import InputError
 from geoloc_ros.flights.cameras import given_camera, read_camera, write_camera
-from geoloc_ros.flights.flight import Flight, Record
+from geoloc_ros.flights.flight import UNKNOWN_ANGLES, Flight, Record
 from geoloc_ros.flights.images import decode_ahead, encode_image, read_image
 from geoloc_ros.flights.inertial import read_imu
 from geoloc_ros.flights.options import FlightOptions
@@ -19,16 +20,18 @@ from geoloc_ros.sensors.samples import GPS_COLUMNS, Velocity, no_samples, receiv
 from geoloc_ros.tables import NumberTable, Table, number_cell
 
 _ANGLES = ("yaw_deg", "pitch_deg", "roll_deg")
+_AIRFRAME = tuple(f"airframe_{name}" for name in _ANGLES)
 _VELOCITY = ("vn", "ve", "vd")
-_USUAL = {"landed": "0", "airspeed_m_s": "", "zoom": "1.0000", "vn": "", "ve": "", "vd": ""}  # need no column
+# Cells that need no column.
+_USUAL = {"landed": "0", "airspeed_m_s": "", "zoom": "1.0000"} | dict.fromkeys((*_VELOCITY, *_AIRFRAME), "")
 _GPS_NEAR_S = 60.0  # a receiver may be heard only before take-off
 _DECIMALS = {"lat": 9, "lon": 9, "sigma_m": 3, "vn": 4, "ve": 4, "vd": 4, "gx": 7, "gy": 7, "gz": 7}
 
 
 def open_folder(frames_csv: Path, options: FlightOptions) -> Flight:
     folder = frames_csv.parent
-    table = Table(frames_csv, ("file", "t_s", "height_m"), (*_ANGLES, "landed", "airspeed_m_s", "zoom"))
-    records = _records(table)
+    table = Table(frames_csv, ("file", "t_s", "height_m"), (*_ANGLES, "landed", "airspeed_m_s", "zoom", *_AIRFRAME))
+    records = _with_airframe(table, _records(table))
     paths = [folder / record.name.replace("\\", "/") for record in records]
     if not any(path.is_file() for path in paths):
         example = f", such as {paths[0]}," if paths else ""
@@ -47,6 +50,7 @@ def open_folder(frames_csv: Path, options: FlightOptions) -> Flight:
         lambda indices: decode_ahead(read_image, (paths[i] for i in indices), camera),
         truth,
         notes,
+        gimbal=records[0].airframe_deg is not None,
         imu=read_imu(files["imu.csv"], records, options.gimbal, notes) if "imu.csv" in files else no_samples(),
         gps=gps,
         jammed="gps.csv" in files and not len(gps),
@@ -76,6 +80,16 @@ def _records(table: Table) -> list[Record]:
         on_ground = landed.lower() in ("1", "true")
         records.append(Record(name, t_s, height_m, yaw_deg, pitch_deg, roll_deg, on_ground, airspeed_m_s, zoom or 1.0))
     return records
+
+
+def _with_airframe(table: Table, records: list[Record]) -> list[Record]:
+    if not any(any(table.texts(name)) for name in _AIRFRAME):
+        return records
+    rows = zip(*map(table.numbers, _AIRFRAME), strict=True)
+    angles = [None if yaw is None or pitch is None or roll is None else (yaw, pitch, roll) for yaw, pitch, roll in rows]
+    if not any(angles):
+        raise InputError(f"{table.path} has only some of {', '.join(_AIRFRAME)}. Give all three, or none.")
+    return [replace(each, airframe_deg=known or UNKNOWN_ANGLES) for each, known in zip(records, angles, strict=False)]
 
 
 def _truth(path: Path | None, names: set[str], notes: list[str]) -> tuple[dict[str, LatLon], dict[str, Velocity]]:
@@ -142,7 +156,9 @@ def write_flight(
         (folder / name).write_bytes(b"" if frame.image is None else encode_image(frame.image, suffix))
         row = {"file": name, "t_s": number_cell(frame.t_s, 6)}
         row |= {key: number_cell(getattr(frame, key), 4) for key in ("height_m", *_ANGLES, "airspeed_m_s", "zoom")}
-        frames_csv.append(row | {"landed": str(int(frame.landed))})
+        airframe = zip(_AIRFRAME, frame.airframe_deg or UNKNOWN_ANGLES, strict=True)
+        row |= {"landed": str(int(frame.landed))} | {key: number_cell(value, 4) for key, value in airframe}
+        frames_csv.append(row)
         if truth is not None:
             cells = zip(("lat", "lon", *_VELOCITY), truth, strict=False)
             truth_csv.append({"file": name} | {key: number_cell(value, _DECIMALS[key]) for key, value in cells})

@@ -8,7 +8,7 @@ from geoloc_ros.arrays import Array
 from geoloc_ros.errors import InputError
 from geoloc_ros.flights.flight import Record
 from geoloc_ros.sensors.imu.check import check_imu
-from geoloc_ros.sensors.imu.fault import ImuFault
+from geoloc_ros.sensors.imu.fault import IF_OF_A_GIMBAL, ImuFault
 from geoloc_ros.sensors.imu.windows import WINDOW_S
 from geoloc_ros.sensors.samples import IMU_COLUMNS, no_samples
 from geoloc_ros.sensors.telemetry import CLOCK_RESET_S, Series, to_angles
@@ -16,16 +16,20 @@ from geoloc_ros.tables import NumberTable
 
 
 def read_imu(path: Path, records: list[Record], gimbal: bool, notes: list[str]) -> Array:
-    """imu.csv. Its owner can mend it, so a fault is an error."""
+    """imu.csv. Its owner can mend it, so a fault is an error, unless a gimbal's angles may be what does not fit."""
     table = NumberTable(path, IMU_COLUMNS)
     notes += table.notes
-    attitudes = np.array([(each.t_s, each.yaw_deg, each.pitch_deg, each.roll_deg) for each in records], float)
+    attitudes = np.array([(each.t_s, *(each.airframe_deg or each.angles_deg)) for each in records], float)
+    in_doubt = gimbal and not any(each.airframe_deg for each in records)
     try:
-        checked = check_imu(table.values, attitudes[:, 0], attitudes, gimbal)
+        checked = check_imu(table.values, attitudes[:, 0], attitudes)
     except ImuFault as fault:
-        if fault.certain:
+        if fault.certain and not in_doubt:
             raise InputError(f"{path} {fault.cause}. {fault.remedy}. Or remove the file.") from None
-        notes.append(f"{path.name} is left out: it {fault.cause}. {fault.remedy}.")
+        remedy = (
+            f"{fault.remedy}, or {IF_OF_A_GIMBAL}" if in_doubt and IF_OF_A_GIMBAL not in fault.remedy else fault.remedy
+        )
+        notes.append(f"{path.name} is left out: it {fault.cause}. {remedy}.")
         return no_samples()
     if checked.remarks:
         notes.append(f"{path.name} {', and '.join(checked.remarks)}.")

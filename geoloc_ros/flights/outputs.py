@@ -15,6 +15,7 @@ from geoloc_ros.flights.score import OUTAGE_S, Score, score
 from geoloc_ros.flights.tracks import TRACKS, write_tracks
 from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.messages import Status
+from geoloc_ros.onboard.imu_health import SETTLING_S
 from geoloc_ros.tables import number_cell, text_cell
 
 _POSITION = ("lat", "lon", "height_m", "yaw_deg", "sigma_m", "vn", "ve", "vd")
@@ -29,9 +30,11 @@ class Summary:
     lines: list[str]
     fixes: Path
     report: Path | None
+    learned: Path | None = None
 
     def __str__(self) -> str:
-        return "\n".join([*self.lines, f"Fixes: {self.fixes}", *([f"Report: {self.report}"] if self.report else [])])
+        files = {"Calibration learned in flight": self.learned, "Fixes": self.fixes, "Report": self.report}
+        return "\n".join([*self.lines, *(f"{name}: {path}" for name, path in files.items() if path)])
 
 
 def write_outputs(out: Path, flight: Flight, results: Iterable[Result], area: Map, report: bool = True) -> Summary:
@@ -48,7 +51,7 @@ def write_outputs(out: Path, flight: Flight, results: Iterable[Result], area: Ma
             writer.writerow(_row(result))
             kept.append(result)
     scored = score(kept, flight)
-    lines = [*_describe(scored), *flight.notes]
+    lines = [*_describe(scored), *(_without_imu(kept) if len(flight.imu) else []), *flight.notes]
     write_tracks(out, flight, kept)
     if report:
         write_report(page, flight, kept, area, scored, lines)
@@ -89,6 +92,20 @@ def _describe(scored: Score) -> list[str]:
         reason, count = scored.leading
         lines.append(f"Leading refusal: {reason.name}, in {count:,} of the frames. {reason.text}")
     return lines
+
+
+def _without_imu(results: list[Result]) -> list[str]:
+    """Of a flight that has one. A moment at the start, before the IMU takes over, is not counted."""
+    placed = [each for each in results if each.estimate.position]
+    first = next((index for index, each in enumerate(placed) if each.inertial), None)
+    prompt = first is not None and placed[first].estimate.t_s - placed[0].estimate.t_s <= SETTLING_S
+    without_s = [each.estimate.t_s for each in placed[first if prompt else 0 :] if each.inertial is False]
+    if not without_s:
+        return []
+    return [
+        f"{len(without_s):,} of the {len(placed):,} positions, between {without_s[0]:.1f} and {without_s[-1]:.1f} s, "
+        "were found without the IMU. There the recorded attitude stood in, and the ceiling applied."
+    ]
 
 
 def _sent(scored: Score) -> str:

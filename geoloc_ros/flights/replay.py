@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -16,6 +17,7 @@ from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.messages import Estimate, Frame
 from geoloc_ros.navigation.odometry import STILL_S
 from geoloc_ros.onboard.companion import Companion, Setup
+from geoloc_ros.onboard.learned import save_learned
 
 # Together they keep the report's pictures to about 6 MB, however long the flight.
 _MAX_PREVIEWS = 300
@@ -31,6 +33,7 @@ class Result:
     ms: float  # spent in the localiser
     withheld: Finding | None  # why the autopilot would not get this position as a valid fix
     preview: bytes | None = None  # a small JPEG of the frame, for the report
+    inertial: bool | None = None  # whether the IMU carried it, where that is known
 
     @property
     def sent(self) -> bool:
@@ -42,32 +45,48 @@ class Result:
         return self.withheld.name if self.withheld else self.estimate.reason.value if self.estimate.reason else ""
 
 
-def replay(
-    flight: Flight, area: Map, setup: Setup = Setup(), gps: Iterable[Array] = (), previews: bool = True
-) -> Iterator[Result]:
-    """One result for each frame. No GPS reaches the localiser but the samples in `gps`."""
-    setup = replace(setup, settings=flight.settings(setup.settings), live=_could_be_live(flight.records))
-    companion = Companion(area, flight.camera, setup)
-    stride, labels = preview_stride(len(flight.records)), deque[tuple[str, bytes | None]]()
+class Replay:
+    """Yields one result for each frame, once."""
 
-    def frames() -> Iterator[Frame]:
-        for index, (name, frame) in enumerate(flight.frames()):
-            image = frame.image if previews and index % stride == 0 else None
-            labels.append((name, None if image is None else preview(image)))
+    def __init__(self, flight: Flight, area: Map, setup: Setup, gps: Iterable[Array], previews: bool) -> None:
+        self._flight, self._previews, self._given = flight, previews, setup.settings.calibration
+        setup = replace(setup, settings=flight.settings(setup.settings), live=_could_be_live(flight.records))
+        self._companion = Companion(area, flight.camera, setup)
+        self._labels = deque[tuple[str, bytes | None]]()
+        self._outcomes = self._companion.fly(self._frames(), gps, [flight.imu])
+
+    def _frames(self) -> Iterator[Frame]:
+        stride = preview_stride(len(self._flight.records))
+        for index, (name, frame) in enumerate(self._flight.frames()):
+            image = frame.image if self._previews and index % stride == 0 else None
+            self._labels.append((name, None if image is None else preview(image)))
             yield frame
 
-    def results() -> Iterator[Result]:
-        for outcome in companion.fly(frames(), gps, [flight.imu]):
-            name, picture = labels.popleft()
-            yield Result(name, outcome.estimate, outcome.ms, outcome.withheld, picture)
+    def __iter__(self) -> "Replay":
+        return self
 
-    return results()
+    def __next__(self) -> Result:
+        outcome = next(self._outcomes)
+        name, picture = self._labels.popleft()
+        return Result(name, outcome.estimate, outcome.ms, outcome.withheld, picture, outcome.inertial)
+
+    def save_learned(self, folder: Path) -> Path | None:
+        """The calibration that the frames so far have shown. None if they have shown nothing."""
+        calibration = self._companion.navigator.learned()
+        return save_learned(calibration, folder, self._given) if calibration else None
+
+
+def replay(
+    flight: Flight, area: Map, setup: Setup = Setup(), gps: Iterable[Array] = (), previews: bool = True
+) -> Replay:
+    """No GPS reaches the localiser but the samples in `gps`."""
+    return Replay(flight, area, setup, gps, previews)
 
 
 def _could_be_live(records: list[Record]) -> bool:
     """Whether the node could have been given it: video, with the whole attitude that an autopilot reports."""
     gaps_s = np.diff([record.t_s for record in records])
-    whole = any(None not in (record.yaw_deg, record.pitch_deg, record.roll_deg) for record in records)
+    whole = any(record.has_attitude for record in records)
     return whole and len(gaps_s) > 0 and bool(np.median(gaps_s) < STILL_S)
 
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from geoloc_ros.arrays import Array
 from geoloc_ros.errors import InputError
-from geoloc_ros.flights.flight import Flight, Record
+from geoloc_ros.flights.flight import UNKNOWN_ANGLES, Flight, Record
 from geoloc_ros.flights.inertial import recorded_imu
 from geoloc_ros.flights.options import FlightOptions
 from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.sensors.pitot import Pitot
 from geoloc_ros.sensors.samples import as_rows, receiver_samples
-from geoloc_ros.sensors.telemetry import Quaternion, Series, Telemetry, from_gimbal_status
+from geoloc_ros.sensors.telemetry import Quaternion, Series, Telemetry, angles_at, from_gimbal_status
 
 _ZERO_WINDOW_S = 10.0  # long enough to outvote the rotors' wash at lift-off, and too short for the weather
 _RESTING_S = 2.0
@@ -68,6 +68,8 @@ class Sensors(Telemetry):
         records = [self.record(*frame, airspeed) for frame, airspeed in zip(stamps.items(), airspeeds, strict=True)]
         if level:
             records = [replace(record, pitch_deg=None, roll_deg=None) for record in records]
+        if airframe and (level or self.attitudes is not airframe):
+            records = [replace(each, airframe_deg=angles_at(airframe, each.t_s) or UNKNOWN_ANGLES) for each in records]
         if not self.heights:
             records = [replace(record, height_m=options.height_m) for record in records]
         self._note_gaps(path, records)

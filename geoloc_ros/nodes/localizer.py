@@ -33,6 +33,7 @@ from geoloc_ros.nodes.overlay import overlay
 from geoloc_ros.nodes.recording import Recorder
 from geoloc_ros.nodes.running import checked, declare, run
 from geoloc_ros.nodes.settings import LocalizerSettings
+from geoloc_ros.onboard.learned import Keeper
 from geoloc_ros.onboard.navigator import Navigator
 from geoloc_ros.onboard.pairing import Pairing
 from geoloc_ros.resources import data_home, default_map
@@ -42,6 +43,7 @@ from geoloc_ros.sensors.watch import Watch
 _BACKLOG = 30  # attitude and height samples, which wait while a frame is worked on
 _DEBUG_EVERY_S = 0.5
 _QOS_SHOWN_S = 3.0
+_SAVE_LEARNED_EVERY_S = 30.0  # a battery is usually pulled, which allows no last save
 
 
 class LocalizerNode(ManagedNode):
@@ -55,7 +57,9 @@ class LocalizerNode(ManagedNode):
         self._own_tilt = self.create_publisher(Bool, "geoloc/own_tilt", 1)
         self._transform = self.create_publisher(TFMessage, "/tf", 10)
         self._debug = self.create_publisher(Image, "geoloc/debug_image", 1)
-        own_file = data_home() / "state" / f"{self.get_fully_qualified_name()[1:]}.json"
+        own_name = self.get_fully_qualified_name()[1:]
+        own_file = data_home() / "state" / f"{own_name}.json"
+        self._learned = self.settings.learned or data_home() / "learned" / own_name
         self._ground = Ground(self.settings.state_file or own_file, self.settings.start, self.now_s)
         self.add_on_set_parameters_callback(self._set_start)
 
@@ -70,6 +74,9 @@ class LocalizerNode(ManagedNode):
     def connect(self) -> None:
         sensors = self._sensors = Pairing[Any](self._ground, self.settings.gimbal, self.now_s)
         self._navigator = Navigator(self._localizer, self._ground, self.now_s)
+        self._keeper = Keeper(self._learned, self.settings.calibration)
+        self.every(_SAVE_LEARNED_EVERY_S, lambda: self._keeper.keep(self._navigator.learned()))
+        self.until_deactivated(lambda: self._keeper.close(self._navigator.learned()))
         self._recorder = Recorder(self.settings.recordings or data_home() / "flights") if self.settings.shadow else None
         if self._recorder:
             self.until_deactivated(self._recorder.close)
@@ -183,7 +190,7 @@ class LocalizerNode(ManagedNode):
         for subscription in self._camera:
             if subscription.follow():
                 self._watch.mark(Cause.QOS_MISMATCH)
-        recorder, unsaved = self._recorder, self._ground.save_error
+        recorder, unsaved = self._recorder, self._ground.save_error or self._keeper.error
         details = {
             Cause.QOS_MISMATCH: "" if self._watch.age(Cause.QOS_MISMATCH) < _QOS_SHOWN_S else None,
             Cause.GPU_FAILED: self.area.retriever.gpu_error,
@@ -192,8 +199,8 @@ class LocalizerNode(ManagedNode):
         }
         findings = [cause.found() for cause in self._sensors.causes()] + self._navigator.findings()
         findings += [cause.found(detail) for cause, detail in details.items() if detail is not None]
-        recording = {"recording": str(recorder.folder)} if recorder and recorder.folder else {}
-        return findings, self._navigator.figures() | recording
+        paths = {"recording": recorder.folder if recorder else None, "learned_calibration": self._keeper.path}
+        return findings, self._navigator.figures() | {name: str(path) for name, path in paths.items() if path}
 
 
 def main() -> None:

@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable
 
 import rclpy
+from geometry_msgs.msg import Quaternion
 from lifecycle_msgs.srv import GetState
-from mavros_msgs.msg import Altitude, ExtendedState
+from mavros_msgs.msg import Altitude, ExtendedState, GimbalDeviceAttitudeStatus
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rosgraph_msgs.msg import Clock
@@ -16,11 +17,13 @@ from sensor_msgs.msg import CameraInfo, FluidPressure, Image, Imu, NavSatFix
 from std_msgs.msg import Header
 
 from geoloc_ros.arrays import Array
+from geoloc_ros.autopilot.streams import GIMBAL
 from geoloc_ros.flights.open import open_flight
 from geoloc_ros.navigation.messages import Frame
 from geoloc_ros.nodes import conversions, inertial, playlist
 from geoloc_ros.nodes.running import declare, run
 from geoloc_ros.nodes.settings import PlayerSettings
+from geoloc_ros.sensors.telemetry import from_angles, to_gimbal_status
 
 SIMULATED_START_S = 100.0  # the first frame's time on /clock
 _ANSWER_WITHIN_S = 5.0
@@ -39,6 +42,8 @@ class PlayerNode(Node):
         self._pitot = self.create_publisher(FluidPressure, inertial.PITOT_TOPIC, 10)
         self._altitude = self.create_publisher(Altitude, "mavros/altitude", 10)
         self._state = self.create_publisher(ExtendedState, "mavros/extended_state", 10)
+        self._gimbal = self.create_publisher(GimbalDeviceAttitudeStatus, f"mavros/{GIMBAL.topic}", 10)
+        self._as_gimbal = False
         simulated = self.get_parameter("use_sim_time").value
         self._simulated_clock = self.create_publisher(Clock, "/clock", 10) if simulated else None
         self._answers = self.create_subscription(NavSatFix, "geoloc/fix", self._hear_fix, 10)
@@ -66,7 +71,7 @@ class PlayerNode(Node):
         log = self.get_logger()
         for note in self._flight.notes:
             log.warning(note)
-        if playlist.has_stills(self._flight):
+        if playlist.is_hovered(self._flight):
             log.warning(
                 f"These are stills. Each is held as a hover of {playlist.HOVER_S:g} s, with fresh sensor noise."
             )
@@ -77,14 +82,35 @@ class PlayerNode(Node):
         if self._simulated_clock:  # DDS may find a bridge seconds later, by when much of the flight would be over
             self._wait(_DISCOVERY_S, self._bridge.service_is_ready)
             self._catch_up()
-        offset_s = SIMULATED_START_S - self._flight.records[0].t_s
-        for index, (samples, frame) in enumerate(self._frames):
+        on_gimbal = self._flight.records[0].airframe_deg is not None
+        self._as_gimbal = on_gimbal and self._localizer_has_gimbal()
+        if rigid := on_gimbal and not self._as_gimbal:
+            log.warning(
+                "The localizer's gimbal is not set, so it gets the gimbal's angles as the airframe's, and no IMU."
+            )
+        offset_s, between_frames = SIMULATED_START_S - self._flight.records[0].t_s, False
+        for index, (samples, t_s, frame) in enumerate(self._frames):
             if not (self._simulated_clock or index):
-                offset_s = time.time() - frame.t_s
-            self._publish_imu(samples, offset_s)
-            self._keep_pace(frame.t_s + offset_s)
-            self._publish(Header(stamp=conversions.stamp_of(frame.t_s + offset_s), frame_id="camera"), frame)
+                offset_s = time.time() - t_s
+            self._publish_imu(samples[:0] if rigid else samples, offset_s)
+            self._keep_pace(t_s + offset_s)
+            stamp = conversions.stamp_of(t_s + offset_s)
+            if self._simulated_clock:
+                self._simulated_clock.publish(Clock(clock=stamp))
+                if between_frames or frame is None:  # the localizer's timer comes before this instant's readings
+                    self._catch_up()
+            between_frames = frame is None
+            if frame:
+                self._publish(Header(stamp=stamp, frame_id="camera"), frame)
         log.info("The flight is over.")
+
+    def _localizer_has_gimbal(self) -> bool:
+        def listens() -> bool:
+            return any(each.node_name == "localizer" for each in self.get_subscriptions_info_by_topic(topic))
+
+        topic = self._gimbal.topic_name
+        self._wait(_DISCOVERY_S, listens)
+        return listens()
 
     def _keep_pace(self, stamp_s: float) -> None:
         if not self._simulated_clock:
@@ -98,8 +124,6 @@ class PlayerNode(Node):
                 self._catch_up()
 
     def _publish(self, header: Header, frame: Frame) -> None:
-        if self._simulated_clock:
-            self._simulated_clock.publish(Clock(clock=header.stamp))
         landed = ExtendedState.LANDED_STATE_ON_GROUND if frame.landed else ExtendedState.LANDED_STATE_IN_AIR
         self._state.publish(ExtendedState(header=header, landed_state=landed))
         if landed != self._was_landed:  # or a height could overtake it, and be taken for the barometer's zero
@@ -112,7 +136,14 @@ class PlayerNode(Node):
         if frame.airspeed_m_s is not None:
             self._pitot.publish(inertial.pitot_message(header, frame.airspeed_m_s, height_m))
         self._info.publish(conversions.camera_info(header, self._flight.camera.zoomed(frame.zoom)))
-        self._imu.publish(Imu(header=header, orientation=conversions.orientation(*attitude)))
+        airframe = frame.airframe_deg if self._as_gimbal else None
+        self._imu.publish(Imu(header=header, orientation=conversions.orientation(*(airframe or attitude))))
+        if airframe:
+            self._catch_up()  # a gimbal's attitude takes the stamp of the airframe's before it
+            (w, x, y, z), flags = to_gimbal_status(from_angles(*attitude))
+            self._gimbal.publish(
+                GimbalDeviceAttitudeStatus(header=header, flags=flags, q=Quaternion(w=w, x=x, y=y, z=z))
+            )
         if frame.image is None or self._simulated_clock:  # or the image could overtake its own height
             self._catch_up()
         if frame.image is None:

@@ -23,6 +23,10 @@ class LocalizerSettings(Settings):
     recordings: Path | None = Field(
         None, description="The folder for shadow mode's flights. Default: ~/.local/share/geoloc_ros/flights."
     )
+    learned: Path | None = Field(
+        None,
+        description="The folder for the calibration learned in flight. Default: in ~/.local/share/geoloc_ros/learned.",
+    )
     state_file: Path | None = Field(
         None, description="Keeps the barometer's zero across a restart. Default: in ~/.local/share/geoloc_ros/state."
     )

@@ -143,3 +143,72 @@ def test_a_slow_imu_with_a_gap_is_kept_with_one_note(folder_with):
 def test_an_imu_csv_with_no_rows_is_noted(folder_with):
     ((folder := folder_with(IMU)) / "imu.csv").write_text("t_s,gx,gy,gz,ax,ay,az\n")
     assert "holds no samples" in open_flight(folder).notes[0]
+
+
+def on_a_gimbal(items):
+    """The camera holds 30° of pitch and no roll, while the airframe turns as in `items`."""
+    return [
+        (replace(each, pitch_deg=30.0, roll_deg=0.0, airframe_deg=(each.yaw_deg, each.pitch_deg, each.roll_deg)), place)
+        for each, place in items
+    ]
+
+
+def test_a_folder_keeps_the_airframe_s_angles_and_a_row_without_them_is_still_a_gimbal_s(tmp_path, camera, items):
+    frames = on_a_gimbal(items)
+    write_flight(tmp_path, camera, [(replace(frames[0][0], airframe_deg=None), None), *frames[1:]])
+    flight = open_flight(tmp_path)
+    first, second = (frame for _, frame in flight.frames([0, 1]))
+    assert (flight.gimbal, second.pitch_deg, second.airframe_deg) == (True, 30, (341, 11.875, -5.75))
+    assert np.isnan(first.airframe_deg).all()
+
+
+def test_a_folder_with_no_gimbal_has_no_airframe_columns_and_one_with_only_some_is_refused(folder_with):
+    table = folder_with(IMU) / "frames.csv"
+    assert "airframe" not in table.read_text()
+    assert {record.airframe_deg for record in open_flight(table).records} == {None}
+    head, *rows = table.read_text().splitlines()
+    table.write_text("\n".join([f"{head},airframe_yaw_deg", *(f"{row},10" for row in rows)]))
+    with pytest.raises(InputError, match="Give all three"):
+        open_flight(table)
+
+
+@pytest.mark.parametrize("gimbal", [False, True])
+def test_an_airframe_s_imu_is_used_under_a_gimbal_only_with_the_airframe_s_angles(tmp_path, camera, items, gimbal):
+    t_s = np.arange(0, 30, 0.01)
+    imu = np.column_stack([t_s, 0.3 * np.cos(t_s), 0 * t_s, 0 * t_s, 0 * t_s, 0 * t_s, 0 * t_s - 9.8])
+    rolling = [replace(items[0][0], t_s=t, pitch_deg=0.0, roll_deg=np.degrees(0.3 * np.sin(t))) for t in t_s[::50]]
+    frames = on_a_gimbal([(frame, None) for frame in rolling])
+
+    def opened(frames, imu):
+        write_flight(tmp_path, camera, frames)
+        append_samples(tmp_path / "imu.csv", IMU_COLUMNS, imu)
+        return open_flight(tmp_path, FlightOptions(gimbal=gimbal))
+
+    flight = opened(frames, imu)
+    assert (len(flight.imu), flight.notes) == (3000, [])
+    with pytest.raises(InputError, match="gx is reversed"):
+        opened(frames, imu * (1, -1, 1, 1, 1, 1, 1))
+    flight = opened([(replace(frame, airframe_deg=None), None) for frame, _ in frames], imu)
+    assert (len(flight.imu), "is left out" in flight.notes[0], "airframe_yaw_deg" in flight.notes[0]) == (0, True, True)
+
+
+def test_a_bag_with_a_gimbal_gives_the_airframe_s_angles_beside_the_camera_s(tmp_path, camera, items):
+    bag = write_bag(tmp_path / "bag", bag_messages(camera, items, imu=IMU))
+    assert {record.airframe_deg for record in open_flight(bag).records} == {None}
+    flight = open_flight(bag, FlightOptions(gimbal=True))
+    assert flight.records[1].airframe_deg == pytest.approx((341, 11.875, -5.75))
+    assert len(flight.imu) == len(IMU)
+
+
+def test_a_log_with_a_gimbal_s_status_gives_both_sets_of_angles(tmp_path, items):
+    link, log = mavlink.MAVLink(None, 1, 1), LOG_WRITERS[".tlog"](tmp_path / "a.tlog", items, IMU)
+    down_60 = np.cos(np.pi / 6), 0, -np.sin(np.pi / 6), 0
+    status = link.gimbal_device_attitude_status_encode(0, 0, 0, 32, down_60, 0, 0, 0, 0).pack(link)
+    (first_us,) = struct.unpack_from(">Q", log.read_bytes())
+    with log.open("ab") as file:
+        file.writelines(struct.pack(">Q", first_us + round((LEAD_S + each.t_s) * 1e6)) + status for each, _ in items)
+    options = FlightOptions(log=log, fov_deg=90, time_offset_s=LEAD_S, gimbal=True)
+    flight = open_flight(write_video(tmp_path / "a.mp4", items), options)
+    assert flight.records[1].angles_deg == pytest.approx((341, 30, 0), abs=0.01)
+    assert flight.records[1].airframe_deg == pytest.approx((341, 11.875, -5.75), abs=0.01)
+    assert len(flight.imu) == len(IMU)

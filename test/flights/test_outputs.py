@@ -228,3 +228,24 @@ def test_a_clicked_frame_lies_on_its_own_ground(page):
     assert likeness(0, 0) > max(
         0.9, *(likeness(*shift) for shift in ((metre, 0), (-metre, 0), (0, metre), (0, -metre)))
     )
+
+
+@pytest.mark.parametrize(
+    ("has_imu", "inertial_s", "line"),
+    [
+        (True, range(2, 20), None),
+        (False, (), None),
+        (True, range(2, 12), "8 of the 20 positions, between 12.0 and 19.0 s, were found without the IMU"),
+        (True, range(9, 20), "9 of the 20 positions, between 0.0 and 8.0 s"),
+        (True, (), "20 of the 20 positions"),
+    ],
+)
+def test_a_part_that_was_flown_without_the_flight_s_imu_is_named(
+    tmp_path, flight, results, area, has_imu, inertial_s, line
+):
+    placed = results[0]
+    results = [replace(placed, estimate=replace(placed.estimate, t_s=t), inertial=t in inertial_s) for t in range(20)]
+    summary = str(
+        write_outputs(tmp_path, replace(flight, imu=np.zeros((int(has_imu), 7))), results, area, report=False)
+    )
+    assert line in summary if line else "IMU" not in summary

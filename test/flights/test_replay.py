@@ -19,6 +19,7 @@ from geoloc_ros.flights.open import open_flight
 from geoloc_ros.flights.options import parse_place
 from geoloc_ros.geometry.geodesy import offset_m
 from geoloc_ros.maps.build import build_map
+from geoloc_ros.navigation.calibration import Calibration, read_calibration
 from geoloc_ros.navigation.localizer import Localizer
 from geoloc_ros.onboard import companion
 from geoloc_ros.resources import default_map
@@ -147,6 +148,18 @@ def test_the_lever_arm_reaches_the_localizer(tmp_path, flown, area, monkeypatch)
     assert made[0].settings.lever_arm_m == (-0.3, 0, 0.1)
     with pytest.raises(InputError, match=r"--lever-arm-m: .* 5"):
         replay(tmp_path, tmp_path / "out", "--lever-arm-m", 30, 0, 10)
+
+
+def test_what_was_learned_is_saved_and_named_but_never_over_the_calibration_given(tmp_path, flown, area, monkeypatch):
+    write_flight(tmp_path, CAMERA, flown[:1])
+    options, saved = ("--map", area.path, "--no-report"), tmp_path / "out/learned-calibration.yaml"
+    monkeypatch.setattr(Localizer, "learned", lambda self: None)
+    assert ("learned in flight" in replay(tmp_path, saved.parent, *options)[1], saved.exists()) == (False, False)
+    monkeypatch.setattr(Localizer, "learned", lambda self: Calibration(version=1, delay_s=0.1))
+    assert f"Calibration learned in flight: {saved}\n" in replay(tmp_path, saved.parent, *options)[1]
+    monkeypatch.setattr(Localizer, "learned", lambda self: Calibration(version=1, delay_s=0.2))
+    assert "learned-calibration-2.yaml" in replay(tmp_path, saved.parent, *options, "--calibration", saved)[1]
+    assert read_calibration(saved).delay_s == 0.1
 
 
 def test_the_receiver_is_heard_only_when_asked_for_and_the_truth_never_replaces_a_jammed_one(tmp_path, flown, area):

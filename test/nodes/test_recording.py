@@ -112,5 +112,13 @@ def test_the_player_gives_each_sample_once_and_before_the_frame_that_follows_it(
     append_samples(tmp_path / "imu.csv", IMU_COLUMNS, np.array([at_rest(0.005 + tick / 100) for tick in range(1100)]))
     flight = open_flight(tmp_path)
     ticks = list(with_imu(flight, playlist(flight)))
-    assert np.vstack([samples for samples, _ in ticks])[:, 0] == pytest.approx(np.arange(9.505, 10.2, 0.01))
-    assert all(0 <= each.t_s - t_s < 0.1 for samples, each in ticks for t_s in samples[:, 0])
+    assert np.vstack([samples for samples, *_ in ticks])[:, 0] == pytest.approx(np.arange(9.505, 10.2, 0.01))
+    assert all(0 <= each.t_s - t_s < 0.1 for samples, _, each in ticks for t_s in samples[:, 0])
+
+
+def test_the_player_ticks_between_frames_for_as_long_as_the_imu_runs(tmp_path):
+    played(tmp_path, [frame(10), frame(10.2), frame(12)])
+    append_samples(tmp_path / "imu.csv", IMU_COLUMNS, np.array([at_rest(0.005 + tick / 100) for tick in range(1050)]))
+    flight = open_flight(tmp_path)
+    between_s = [t_s for _, t_s, each in with_imu(flight, playlist(flight)) if each is None]
+    assert between_s == pytest.approx([10.1, 10.3, 10.4, 10.5])

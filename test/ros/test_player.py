@@ -17,14 +17,14 @@ from geoloc_ros.nodes.conversions import seconds
 from geoloc_ros.nodes.player import SIMULATED_START_S
 
 
-def play(area, flight, tmp_path, **settings):
+def play(area, flight, tmp_path, script=None, **settings):
     listener = Listener()
     try:
         listener.odometry = listener.collect(Odometry, "geoloc/odom")
         listener.heights = listener.collect(Float32, "geoloc/height")
         listener.transforms = listener.collect(TFMessage, "/tf")
         listener.debug_images = listener.collect(Image, "geoloc/debug_image")
-        listener.start("localizer", map=area, state_file=tmp_path / "state.json", **settings)
+        listener.start("localizer", script, map=area, state_file=tmp_path / "state.json", **settings)
         listener.start("autopilot_bridge")
         listener.await_active("localizer", "autopilot_bridge")
         listener.start("player", flight=flight)

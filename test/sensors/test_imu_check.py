@@ -47,6 +47,10 @@ def flown(kind, seconds=120, seed=0):
     return np.column_stack([t_s[1:-1], sensed]), np.column_stack([t_s, np.degrees(angles)])[1:-1]
 
 
+def real_log(data, name):
+    return (np.loadtxt(data / "logs" / name / file, delimiter=",", skiprows=1) for file in ("imu.csv", "attitude.csv"))
+
+
 def logged(attitudes, hz=10, wander_deg=1.0, seed=0):
     frames, random = attitudes[:: round(HZ / hz)].copy(), np.random.default_rng(seed + 1000)
     frames[:, 1:] += wander_deg * sway(random, (len(frames), 3), 3 * hz) + random.normal(0, 0.2, (len(frames), 3))
@@ -54,9 +58,9 @@ def logged(attitudes, hz=10, wander_deg=1.0, seed=0):
     return frames
 
 
-def verdict(imu, frames, gimbal=False):
+def verdict(imu, frames):
     try:
-        return "; ".join(check_imu(imu, frames[:, 0], frames, gimbal).remarks)
+        return "; ".join(check_imu(imu, frames[:, 0], frames).remarks)
     except ImuFault as fault:
         return f"{fault.cause}. {fault.remedy}"
 
@@ -103,9 +107,7 @@ def test_a_fault_is_named(cause, hz):
 
 @pytest.mark.parametrize("name", ["wing", "quad-a", "quad-b"])
 def test_a_real_log_passes_and_each_fault_made_in_it_is_named(data, name):
-    imu, attitudes = (
-        np.loadtxt(data / "logs" / name / file, delimiter=",", skiprows=1) for file in ("imu.csv", "attitude.csv")
-    )
+    imu, attitudes = real_log(data, name)
     headless, slow = attitudes * (1, np.nan, 1, 1), attitudes[np.unique(attitudes[:, 0] // 1, return_index=True)[1]]
     assert [verdict(imu, frames) for frames in (attitudes, headless, slow)] == [""] * 3
     assert {verdict(imu, part) for part in np.array_split(attitudes, 30)} == {""}  # the wing pulls 3 g in some
@@ -169,7 +171,6 @@ HARMLESS = {
     "a power-off": powered_off,
     "a reversed compass": lambda imu, frames, random: (imu, frames + np.eye(4)[1] * 180),
     "no heading": lambda imu, frames, random: (imu, frames * (1, np.nan, 1, 1)),
-    "no angles": lambda imu, frames, random: (imu, frames * (1, np.nan, np.nan, np.nan)),
 }
 
 
@@ -182,18 +183,34 @@ def test_good_data_raises_no_alarm(kind, change):
         assert verdict(*HARMLESS[change](imu, frames, np.random.default_rng(seed))) == ""
 
 
-@pytest.mark.parametrize("kind", ["survey", "hover", "circling"])
-def test_a_gimbal_s_angles_are_not_held_against_the_airframe_s_imu(kind):
+GIMBALS = {
+    "level": lambda frames: frames * (1, 1, 0, 0),
+    "tilted": lambda frames: frames * (1, 1, 0, 0) + (0, 0, 30, 0),
+    "nodding": lambda frames: frames * (1, 1, 0, 0) + np.outer(25 * np.sin(frames[:, 0]), (0, 0, 1, 0)),
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "gimbal"), [*(("survey", name) for name in GIMBALS), ("hover", "tilted"), ("hover", "nodding")]
+)
+def test_an_airframe_s_imu_does_not_pass_for_that_of_its_gimbal(kind, gimbal):
     imu, attitudes = flown(kind)
-    t_s = attitudes[::10, 0]
-    slewing = np.column_stack([t_s, 60 * np.sin(t_s / 4) - 20 * t_s, 30 * np.sin(t_s / 7), 0 * t_s])
-    assert verdict(imu, slewing, gimbal=True) == ""
-    assert "in degrees a second" in verdict(FAULTS["in degrees a second"](flown("circling")[0]), slewing, gimbal=True)
+    assert "if the angles are a gimbal's" in verdict(imu, GIMBALS[gimbal](logged(attitudes)))
 
 
-def test_a_gimbal_that_follows_the_nose_shows_a_reversed_gz():
+@pytest.mark.parametrize("name", ["wing", "quad-a", "quad-b"])
+def test_a_real_log_does_not_pass_for_that_of_a_gimbal(data, name):
+    imu, attitudes = real_log(data, name)
+    for gimbal in GIMBALS.values():
+        with pytest.raises(ImuFault):
+            check_imu(imu, attitudes[:, 0], gimbal(attitudes))
+
+
+def test_with_no_pitch_and_roll_the_imu_cannot_be_tied_to_the_camera():
     imu, attitudes = flown("survey")
-    assert "gz is reversed" in verdict(FAULTS["gz is reversed"](imu), logged(attitudes) * (1, 1, 0, 0), gimbal=True)
+    with pytest.raises(ImuFault, match="cannot be tied") as raised:
+        check_imu(imu, attitudes[:, 0], attitudes * (1, 1, np.nan, np.nan))
+    assert not raised.value.certain
 
 
 def test_a_damaged_number_is_a_lost_sample():

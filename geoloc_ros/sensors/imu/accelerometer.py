@@ -6,7 +6,7 @@ import numpy as np
 
 from geoloc_ros.arrays import Array
 from geoloc_ros.sensors.imu.axes import MIX_UPS, describe
-from geoloc_ros.sensors.imu.fault import ImuFault
+from geoloc_ros.sensors.imu.fault import ImuFault, of_another_body
 from geoloc_ros.sensors.imu.windows import Windows
 from geoloc_ros.sensors.samples import GRAVITY
 
@@ -17,6 +17,7 @@ _UPRIGHT = math.cos(math.radians(50))
 _STRETCH_S = 20.0
 _STRAIGHT_RAD = 0.8  # in a stretch; a lasting turn is a lasting acceleration
 _STRAY = 1.2  # m/s² for a whole stretch: 24 m/s gained, or an attitude 7° wrong
+_ASKEW = 2.5  # m/s² for most stretches: an attitude 15° wrong
 _BLOCK_S, _LEAST_BLOCKS = 2.0, 25
 # Correlations with the model of rotor drag, on the worse axis. Two real multicopters give 0.54 and 0.78, and at most
 # 0.15 with an axis wrong. A real wing gives under 0.1 whatever the axes.
@@ -80,6 +81,8 @@ def check_level_axes(means: Array, windows: Windows) -> None:
     if not np.array_equal(mend, np.eye(3)):
         cause, remedy = describe(mend, "a")
         raise ImuFault(f"leans against the recorded pitch and roll, so probably {cause}", remedy)
+    if len(before) and np.median(before) > _ASKEW:
+        raise of_another_body("keeps a tilt of 15° or more from the recorded pitch and roll")
 
 
 def _mend_by_drag(means: Array, leans: Array, starts_s: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from geoloc_ros.arrays import Array
 from geoloc_ros.sensors.imu import accelerometer, stamps
 from geoloc_ros.sensors.imu.axes import FROM_FORWARD_LEFT_UP, describe
-from geoloc_ros.sensors.imu.fault import ImuFault
+from geoloc_ros.sensors.imu.fault import IF_OF_A_GIMBAL, ImuFault, of_another_body
 from geoloc_ros.sensors.imu.gyro import Comparison, Mend
 from geoloc_ros.sensors.imu.windows import WINDOW_S, Means, Windows
 
@@ -29,14 +29,16 @@ class Checked:
     remarks: list[str]  # `slowness` among them
 
 
-def check_imu(imu: Array, frames_s: Array, attitudes: Array, gimbal: bool = False) -> Checked:
-    """Raises `ImuFault`. `attitudes` is as for `Windows.of`, and with `gimbal` they are not the IMU's own."""
+def check_imu(imu: Array, frames_s: Array, attitudes: Array) -> Checked:
+    """Raises `ImuFault`. `attitudes` is as for `Windows.of`, and of the body that carries the IMU."""
     frames_s, finite = np.unique(frames_s), np.isfinite(imu).all(axis=1)
     imu = stamps.in_order(imu if finite.all() else imu[finite])
     if len(imu) < 2:
         raise ImuFault("holds no samples with all seven numbers", "Fill in every column", certain=False)
     stamps.check_clock(imu[:, 0], frames_s)
-    late_s = _check_motion(imu, frames_s, attitudes, gimbal)
+    late_s = _check_motion(imu, frames_s, attitudes)
+    if not np.isfinite(attitudes[:, 2:]).all(axis=1).any():
+        raise ImuFault("cannot be tied to the camera with no pitch and roll", "Record them", certain=False)
     in_range = np.all([np.abs(column) <= most for column, most in zip(imu.T[1:], _RANGE, strict=True)], axis=0)
     if in_range.mean() < 0.9 or in_range.sum() < 2:
         raise ImuFault("holds numbers beyond any sensor's range", "Give rad/s and m/s²")
@@ -46,7 +48,7 @@ def check_imu(imu: Array, frames_s: Array, attitudes: Array, gimbal: bool = Fals
     return Checked(imu, slowness, [remark for remark in remarks if remark])
 
 
-def _check_motion(imu: Array, frames_s: Array, attitudes: Array, gimbal: bool) -> float:
+def _check_motion(imu: Array, frames_s: Array, attitudes: Array) -> float:
     """Returns how late the stamps are, where that is too little to be a fault."""
     means, windows = Means(imu), Windows.of(attitudes)
     spare_s = max(0.0, _STEADY_S - float(np.ptp(frames_s))) / 2
@@ -54,17 +56,17 @@ def _check_motion(imu: Array, frames_s: Array, attitudes: Array, gimbal: bool) -
     flown = flown if len(flown) else np.median(imu[:, 1:], axis=0, keepdims=True)
     matched = means(windows.starts_s, windows.ends_s)
     known = ~np.isnan(matched[:, 0])
-    tilted = known.any() and not gimbal
     vertical = float(np.median(np.sum(matched[:, 3:] * windows.down, axis=1)[known])) if known.any() else None
-    accelerometer.check_size(flown, vertical if tilted and known.sum() > _LEAST_WINDOWS else None)
-    comparison = Comparison(means, windows, gimbal) if known.any() else None
+    accelerometer.check_size(flown, vertical if known.sum() > _LEAST_WINDOWS else None)
+    comparison = Comparison(means, windows) if known.any() else None
     mend = (comparison and comparison.best_mend()) or Mend()
     if gravity := accelerometer.misplaced_gravity(flown[:, 3:], vertical or _vertical_at_stills(means, attitudes)):
-        shown = comparison is not None and not gimbal  # a gimbal's heading shows only one axis
-        raise _upset(*gravity, mend if shown else Mend(), comparison is not None and comparison.agrees())
+        raise _upset(*gravity, mend, comparison is not None and comparison.agrees())
     _check_gyro(flown[:, :3], comparison, mend)
-    if tilted:
+    if comparison:
         accelerometer.check_level_axes(matched, windows)
+        if comparison.tilts_apart():
+            raise of_another_body("does not pitch and roll with the recorded angles")
     return mend.late_s
 
 
@@ -112,13 +114,11 @@ def _check_gyro(rates: Array, comparison: Comparison | None, mend: Mend) -> None
         if excess > 10:
             raise ImuFault(
                 "turns while the recorded angles hardly do, so it is probably in degrees a second",
-                f"{_IN_DEGREES}, or add --gimbal if the angles are a gimbal's",
+                f"{_IN_DEGREES}, or {IF_OF_A_GIMBAL}",
                 certain=bool(np.percentile(speeds, 75) > _UNDER_A_GIMBAL),
             )
-        raise ImuFault(
-            "does not turn with the recorded angles, so it may be of another flight or on a clock that drifts",
-            "Check it, or add --gimbal if the angles are a gimbal's",
-            certain=False,
+        raise of_another_body(
+            "does not turn with the recorded angles, so it may be of another flight or on a clock that drifts"
         )
 
 

@@ -10,3 +10,10 @@ class ImuFault(Exception):
     def __init__(self, cause: str, remedy: str, certain: bool = True) -> None:
         super().__init__(cause)
         self.cause, self.remedy, self.certain = cause, remedy, certain
+
+
+IF_OF_A_GIMBAL = "give airframe_yaw_deg, airframe_pitch_deg and airframe_roll_deg too if the angles are a gimbal's"
+
+
+def of_another_body(cause: str) -> ImuFault:
+    return ImuFault(cause, f"Check it, or {IF_OF_A_GIMBAL}", certain=False)

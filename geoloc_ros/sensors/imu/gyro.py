@@ -17,9 +17,7 @@ _DISTINCT = 0.05  # rad/s between two readings of a window; bias and a wandering
 _BRISK = 0.15  # rad/s, which the angles cannot miss
 _NOISE = 0.01  # rad/s
 _ODDS = 4  # windows for a mend, to each that is against it
-# Windows to spare. Shifts need more, as so many are tried, and a gimbal's heading may follow the airframe by chance.
-_MARGIN, _SHIFT_MARGIN, _GIMBAL_MARGIN = 8, 16, 60
-_GIMBAL_LAG_S = 2.0
+_MARGIN, _SHIFT_MARGIN = 8, 16  # windows to spare. Shifts need more, as so many are tried
 _MOST_STEPS = 400_000
 _PEAKS = 3
 
@@ -32,20 +30,16 @@ class Mend:
 
 
 class Comparison:
-    def __init__(self, means: Means, windows: Windows, gimbal: bool) -> None:
-        """With `gimbal`, only changes in the rate of turn are compared."""
-        self._means, self._windows, self._gimbal = means, windows, gimbal
+    def __init__(self, means: Means, windows: Windows) -> None:
+        self._means, self._windows = means, windows
         self._angles = windows.seen(windows.rates)
-        if gimbal:
-            turning = np.where(windows.headed, np.sum(windows.rates * windows.down, axis=1), 0)
-            self._angles = np.outer(turning - np.median(turning), (0, 0, 1))
         self._gyro = self._read(Mend())
 
     def best_mend(self) -> Mend | None:
-        mends = [Mend(axes) for axes in ([np.diag([1.0, 1, -1])] if self._gimbal else MIX_UPS[1:])]
+        mends = [Mend(axes) for axes in MIX_UPS[1:]]
         mends.append(Mend(scale=math.radians(1)))
         shifts = (self._refine(late_s) for late_s in (0.0, *self._rough_shifts()))
-        mends += [mend for mend in shifts if abs(mend.late_s) > _GIMBAL_LAG_S * self._gimbal]
+        mends += [mend for mend in shifts if mend.late_s]
         support, best = max(((self._support(mend), mend) for mend in mends), key=lambda pair: pair[0])
         return best if support > 0 else None
 
@@ -53,20 +47,26 @@ class Comparison:
         """How many times faster than the angles the gyroscope turns, if they fail to follow most of its brisk turns."""
         brisk = np.abs(self._gyro) > _BRISK + 3 * self._means.gyro_sigma
         gyro, angles = self._gyro[brisk], self._angles[brisk]
-        if self._gimbal or brisk.sum() < max(_SHIFT_MARGIN, 0.05 * len(brisk)):
+        if brisk.sum() < max(_SHIFT_MARGIN, 0.05 * len(brisk)):
             return None
         if np.mean(np.abs(gyro - angles) > np.abs(gyro) / 2) < 0.7:
             return None
         return float(np.median(np.abs(gyro)) / max(np.median(np.abs(angles)), _NOISE))
 
+    def tilts_apart(self) -> bool:
+        """Whether one keeps pitching or rolling while the other is still, as an airframe and its gimbal do."""
+        gyro, angles = np.abs(self._gyro[:, :2]), np.abs(self._angles[:, :2])
+        noise = 3 * self._means.gyro_sigma[:2]
+        for moving, other, least in ((gyro, angles, _DISTINCT + noise), (angles, gyro, _BRISK + noise)):
+            moves = (moving > least) & ~np.isnan(gyro)
+            if moves.sum() >= _SHIFT_MARGIN and np.mean((other < moving / 2)[moves]) > 0.7:
+                return True
+        return False
+
     def is_dead(self) -> bool:
         """The gyroscope reads exactly nothing while the angles turn."""
         turning = np.abs(self._angles).max(axis=1) > _BRISK
-        return (
-            not self._gimbal
-            and (turning & ~np.isnan(self._gyro[:, 0])).sum() > _SHIFT_MARGIN
-            and not np.nanmax(np.abs(self._gyro))
-        )
+        return (turning & ~np.isnan(self._gyro[:, 0])).sum() > _SHIFT_MARGIN and not np.nanmax(np.abs(self._gyro))
 
     def agrees(self) -> bool:
         brisk = np.abs(self._gyro) > _BRISK
@@ -76,10 +76,7 @@ class Comparison:
         windows = self._windows
         rates = self._means(windows.starts_s + mend.late_s, windows.ends_s + mend.late_s)[:, :3]
         rates = rates @ mend.axes.T * mend.scale
-        if not self._gimbal:
-            return windows.seen(rates)
-        turning = rates[~np.isnan(rates[:, 2]), 2]
-        return np.outer(rates[:, 2] - (np.median(turning) if len(turning) else 0), (0, 0, 1))
+        return windows.seen(rates)
 
     def _support(self, mend: Mend) -> float:
         """Each axis of each window votes. Positive if the mend is beyond doubt."""
@@ -92,7 +89,7 @@ class Comparison:
         # A vibrating gyroscope is always nearer the angles once it is scaled down, and sometimes lands on them.
         if mend.scale != 1 and wins < 0.3 * np.sum(turns):
             return 0.0
-        margin = _GIMBAL_MARGIN if self._gimbal else _SHIFT_MARGIN if mend.late_s else _MARGIN
+        margin = _SHIFT_MARGIN if mend.late_s else _MARGIN
         # The mend that changes least wins where the flight does not show every axis.
         changes = np.abs(mend.axes - np.eye(3)).sum() / 2 + (mend.axes < 0).sum() / 2
         return float(wins - losses - changes) if wins >= margin + _ODDS * losses else 0.0
@@ -116,7 +113,7 @@ class Comparison:
             for first, span in zip((windows.starts_s[0], stamps[0]), spans_s, strict=True)
         )
         at = np.searchsorted(windows.starts_s, times_s, "right") - 1
-        shown = np.outer(times_s < windows.ends_s[at], np.array([not self._gimbal] * 2 + [bool(windows.headed.any())]))
+        shown = np.outer(times_s < windows.ends_s[at], np.array([True, True, windows.headed.any()]))
         angles = self._angles[at].clip(-1, 1) * shown
         half_s = float(np.median(windows.ends_s - windows.starts_s)) / 2
         gyro = np.nan_to_num(self._means(starts_s - half_s, starts_s + half_s)[:, :3]).clip(-1, 1)
