@@ -1,0 +1,1 @@
+"""Our fix feeds an autopilot's estimator, whose attitude and corrected IMU come back to us."""
