@@ -1,0 +1,1 @@
+"""Real inertial logs, with frames rendered along their smoothed paths."""
