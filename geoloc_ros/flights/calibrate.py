@@ -39,7 +39,7 @@ def calibrate(flight: Flight, area: Map, settings: Settings, progress: Progress 
     if not flight.truth:
         raise InputError(f"{flight.path} holds no GPS. Calibrating needs a flight with it, such as one in shadow mode.")
     # As a gimbal's, the matches of a camera that is mounted sideways are not refused.
-    localizer = Localizer(area, flight.camera, settings.model_copy(update={"gimbal": True}))
+    localizer = Localizer(area, flight.camera, settings.model_copy(update={"gimbal": True}), learn_focal=False)
     sightings = collect(flight, area, localizer, progress)
     matches = 0 if sightings is None else len(sightings.t_s)
     if sightings is None or matches < _MIN_MATCHES:

@@ -12,9 +12,9 @@ from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 from geoloc_ros.arrays import Array
+from geoloc_ros.estimation.noise import NOISE
 from geoloc_ros.flights.sightings import MAX_GAP_S, Sightings
 from geoloc_ros.geometry.attitude import rotation
-from geoloc_ros.navigation import noise
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,9 @@ class _Model:
         gaps_s = np.diff(sightings.t_s, prepend=-math.inf)
         moved_m = np.linalg.norm(np.diff(sightings.anchors, axis=0, prepend=math.inf), axis=1)
         self._time_weight = np.sqrt(np.minimum(gaps_s / _GPS_S, 1))
-        self._ground_weight = np.sqrt(np.minimum(moved_m / (noise.SLOPE_SPAN_HEIGHTS * self.range_m), 1))
+        self._ground_weight = np.sqrt(np.minimum(moved_m / (NOISE.slope_span_heights * self.range_m), 1))
         self._step_weight = (gaps_s[1:] <= MAX_GAP_S) * np.sqrt(np.minimum(gaps_s[1:], 1))
-        self._tilt_rad = np.where(sightings.has_tilt, noise.drift(True)[0], noise.drift(False)[0])
+        self._tilt_rad = np.where(sightings.has_tilt, NOISE.drift_rad, NOISE.unknown_tilt_rad)
         self._relief = 0.02 if terrain_known else 0.06
 
     def compare(self, parameters: Array) -> tuple[Array, Array, Array, Array]:
@@ -87,7 +87,7 @@ class _Model:
         misses, headings, tilts, heights = self.compare(parameters)
         place_m = np.hypot(_GPS_M, self._tilt_rad * self.range_m)[:, None]
         step_m = np.hypot(_STEP_M, self._tilt_rad * self.range_m / 2)[1:, None]
-        tilt_rad = np.hypot(noise.SLOPE_RAD, self._tilt_rad)[:, None]
+        tilt_rad = np.hypot(NOISE.slope_rad, self._tilt_rad)[:, None]
         parts = (
             (misses / place_m, self._time_weight),
             (np.diff(misses, axis=0) / step_m, self._step_weight),
@@ -116,7 +116,7 @@ def fit(sightings: Sightings, present: dict[str, float], terrain_known: bool, gi
     takeoff_sigma = 1e4 if terrain_known else _RELIEF_HEIGHTS * float(np.median(model.range_m))
     centre, start[count + 1] = start.copy(), np.median(model.compare(start)[3])
     names, enough = list(UNKNOWNS), np.array([unknown.enough for unknown in UNKNOWNS.values()])
-    priors = np.array([*(u.wide for u in UNKNOWNS.values()), 2 * noise.COMPASS_RAD, takeoff_sigma, noise.HEIGHT_SCALE])
+    priors = np.array([*(u.wide for u in UNKNOWNS.values()), 2 * NOISE.compass_rad, takeoff_sigma, NOISE.height_scale])
     held = np.zeros(count, bool)
     while True:
         result = least_squares(

@@ -11,11 +11,11 @@ import numpy as np
 from geoloc_ros.arrays import Array
 from geoloc_ros.autopilot.causes import Finding
 from geoloc_ros.errors import InputError
+from geoloc_ros.estimation.step import STILL_S
 from geoloc_ros.flights.flight import Flight, Record
 from geoloc_ros.flights.images import encode_image
 from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.messages import Estimate, Frame
-from geoloc_ros.navigation.odometry import STILL_S
 from geoloc_ros.onboard.companion import Companion, Setup
 from geoloc_ros.onboard.learned import save_learned
 

@@ -39,3 +39,11 @@ def yaw_between(first: Array, second: Array) -> float:
 def wrap(angle_rad: float) -> float:
     """The same angle in [-pi, pi)."""
     return (angle_rad + math.pi) % math.tau - math.pi
+
+
+_GENERATORS = np.cross(np.eye(3)[:, None], np.eye(3)).swapaxes(1, 2).reshape(3, 9)
+
+
+def cross_matrices(vectors: Array) -> Array:
+    """(..., 3) → (..., 3, 3): the matrices that take each vector's cross product with what follows them."""
+    return np.asarray((vectors @ _GENERATORS).reshape(*vectors.shape, 3))

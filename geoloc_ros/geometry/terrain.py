@@ -1,6 +1,7 @@
 """The ground's elevation, and where rays meet it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.ndimage import map_coordinates
@@ -9,6 +10,7 @@ from geoloc_ros.arrays import Array
 from geoloc_ros.geometry.grid import Grid
 
 _MIN_DESCENT = 0.02  # a ray nearer the horizon than this meets the ground as if it were this steep
+_NEAREST, _MARCH, _REFINEMENTS = 0.1, np.linspace(0, 1, 40), 3  # the first is in heights
 
 
 @dataclass(frozen=True)
@@ -31,14 +33,33 @@ class Terrain:
         return np.asarray(heights.reshape(ground.shape[:-1]))
 
     def intersect(self, origin_ned: Array, rays_ned: Array) -> Array:
-        """Where (N, 3) rays from one point meet the ground: (N, 3) as (north, east, down)."""
+        """Where (N, 3) rays from one point first meet the ground: (N, 3) as (north, east, down)."""
         per_metre = rays_ned / np.maximum(rays_ned[:, 2:], _MIN_DESCENT)
         per_metre[:, 2] = 1
-        drop = np.full((len(rays_ned), 1), -origin_ned[2] - self.elevation(origin_ned[:2]))
-        for _ in range(10 if self.known else 0):  # damped, so that it settles on slopes that face the camera
-            points = origin_ned + per_metre * drop
-            drop -= 0.7 * (points[:, 2] + self.elevation(points[:, :2]))[:, None]
-        return np.asarray(origin_ned + per_metre * drop)
+        height_m = float(-origin_ned[2] - self.elevation(origin_ned[:2]))
+        if self.heights is None or height_m <= 0:
+            return np.asarray(origin_ned + per_metre * height_m)
+
+        def clearance(drops: Array) -> Array:
+            return np.asarray(
+                -origin_ned[2] - drops - self.elevation(origin_ned[:2] + per_metre[:, None, :2] * drops[..., None])
+            )
+
+        # March down each ray to the lowest ground, and close in on the first crossing by false position.
+        deepest = (-origin_ned[2] - self._lowest_m + 1) / height_m
+        steps = np.append(0, height_m * _NEAREST * (deepest / _NEAREST) ** _MARCH)
+        clearances = clearance(np.broadcast_to(steps, (len(per_metre), len(steps))))
+        first, each = np.argmax(clearances <= 0, 1), np.arange(len(per_metre))
+        near, far, above, below = steps[first - 1], steps[first], clearances[each, first - 1], clearances[each, first]
+        for _ in range(_REFINEMENTS):
+            drop = near + (far - near) * above / (above - below + 1e-12)
+            left = clearance(drop[:, None])[:, 0]
+            near, above, far, below = np.where(left > 0, (drop, left, far, below), (near, above, drop, left))
+        return np.asarray(origin_ned + per_metre * (near + (far - near) * above / (above - below + 1e-12))[:, None])
+
+    @cached_property
+    def _lowest_m(self) -> float:
+        return 0.0 if self.heights is None else float(self.heights.min())
 
 
 FLAT = Terrain()

@@ -8,8 +8,8 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from geoloc_ros.errors import InputError
+from geoloc_ros.estimation.noise import NOISE
 from geoloc_ros.jobs import write_whole
-from geoloc_ros.navigation import noise
 
 _MAX_BYTES = 65536
 
@@ -35,8 +35,8 @@ class Calibration(BaseModel):
     @property
     def mount_sigma_rad(self) -> float:
         if self.mount_error_deg is None:
-            return noise.MOUNT_RAD
-        return max(math.radians(self.mount_error_deg), noise.LEAST_MOUNT_RAD)
+            return NOISE.mount_rad
+        return max(math.radians(self.mount_error_deg), NOISE.least_mount_rad)
 
     @property
     def map_offset_m(self) -> tuple[float, float]:

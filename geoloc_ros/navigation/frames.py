@@ -1,8 +1,10 @@
 """Frames as they come, made fit to use: unknowns as None, and attitude from the image's own instant."""
 
 import math
-from collections import deque
+from bisect import bisect_left, insort
 from dataclasses import replace
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +12,11 @@ from geoloc_ros.errors import Refusal
 from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.navigation.messages import Frame
 
-_READINGS = ("height_m", "yaw_deg", "pitch_deg", "roll_deg")
+_READINGS = ("height_m", "yaw_deg", "pitch_deg", "roll_deg", "airspeed_m_s")
 _MAX_HEIGHT_M = 50_000.0
 _MAX_GAP_S = 1.5  # readings further apart than this say nothing of the time between them
 _KEPT = 128  # frames: two seconds of the fastest camera
+_stamp = attrgetter("t_s")
 
 
 def image_fault(frame: Frame, camera: Camera) -> Refusal | None:
@@ -29,21 +32,27 @@ def known_only(frame: Frame) -> Frame:
     return replace(frame, **dict.fromkeys(bad)) if bad else frame  # type: ignore[arg-type]
 
 
-class Delay:
-    """Gives each frame the readings of `delay_s` before its stamp."""
+class Readings:
+    """The last frames' readings, to be asked for at any instant."""
 
-    def __init__(self, delay_s: float) -> None:
-        self._delay_s = delay_s
-        self._frames: deque[Frame] = deque(maxlen=_KEPT)
+    def __init__(self) -> None:
+        self._frames: list[Frame] = []
 
-    def __call__(self, frame: Frame) -> Frame:
-        if not self._delay_s:
-            return frame
-        frames, t_s = self._frames, frame.t_s - self._delay_s
-        frames.append(replace(frame, image=None))
-        while len(frames) > 2 and frames[1].t_s <= t_s:
-            frames.popleft()
-        return between(frames[0], frames[1], t_s, frame) if len(frames) > 1 else frame
+    def add(self, frame: Frame) -> None:
+        if any(getattr(frame, name) is not None for name in _READINGS):
+            insort(self._frames, replace(frame, image=None), key=_stamp)
+            del self._frames[:-_KEPT]
+
+    def at(self, t_s: float, frame: Frame) -> tuple[Frame, float]:
+        """`frame` with the readings of `t_s`, where there are any, and the seconds to the nearest that were logged."""
+        frames = self._frames
+        if t_s == frame.t_s or len(frames) < 2:
+            return frame, 0.0
+        index = min(max(bisect_left(frames, t_s, key=_stamp), 1), len(frames) - 1)
+        before, after = frames[index - 1 : index + 1]
+        if not 0 < after.t_s - before.t_s <= _MAX_GAP_S:
+            return frame, 0.0
+        return between(before, after, t_s, frame), min(abs(t_s - before.t_s), abs(t_s - after.t_s))
 
 
 def between(before: Frame, after: Frame, t_s: float, frame: Frame) -> Frame:
@@ -51,10 +60,15 @@ def between(before: Frame, after: Frame, t_s: float, frame: Frame) -> Frame:
     gap_s = after.t_s - before.t_s
     if gap_s > _MAX_GAP_S:
         return frame
-    share, readings = min(max((t_s - before.t_s) / gap_s, -1), 2), {}
-    for name in _READINGS:
-        first, second = getattr(before, name), getattr(after, name)
-        if first is not None and second is not None:
-            change = second - first if name == "height_m" else math.remainder(second - first, 360)
-            readings[name] = first + change * share
+    share = min(max((t_s - before.t_s) / gap_s, -1), 2)
+
+    def along(first: float, second: float, angle: bool = True) -> float:
+        return first + (math.remainder(second - first, 360) if angle else second - first) * share
+
+    pairs = {name: (getattr(before, name), getattr(after, name)) for name in _READINGS}
+    readings: dict[str, Any] = {
+        name: along(*pair, angle=name.endswith("_deg")) for name, pair in pairs.items() if None not in pair
+    }
+    if before.airframe_deg and after.airframe_deg:
+        readings["airframe_deg"] = tuple(map(along, before.airframe_deg, after.airframe_deg))
     return replace(frame, **readings)

@@ -9,7 +9,7 @@ import itertools
 import math
 from dataclasses import dataclass
 
-from geoloc_ros.navigation.odometry import Step
+from geoloc_ros.estimation.step import Step
 from geoloc_ros.navigation.track import Track
 from geoloc_ros.registration.pose import Match
 
@@ -79,9 +79,8 @@ class Tracks:
         for track in self.all:
             track.advance(step)
         if self.belief not in self.all:
-            self.belief.filter.x[3:5] = 0  # its place is only a hint now, and must not run away
-            self.belief.advance(step, flow=False)
-        if step.broken:
+            self.belief.advance(step, placed=False)
+        if step.broken and not self.belief.filter.inertial:
             self.rivals = []
 
     def admit(self, newcomers: list[Track]) -> None:
@@ -155,7 +154,7 @@ class Tracks:
         """Two good matches close together are one view in two layers: ground, and leaning roofs or moved cranes."""
         for track, other in itertools.permutations(self.rivals, 2):
             apart_m, good = math.dist(track.place, other.place), max(REPORTED, track.support / _BEYOND_DOUBT)
-            if other.support >= good and apart_m < _LAYERS_HEIGHTS * track.filter.above_ground_m:
+            if other.support >= good and apart_m < _LAYERS_HEIGHTS * track.state.above_ground_m:
                 track.spread_m = max(track.spread_m, apart_m)
 
     def _note_runner_up(self, tracks: list[Track]) -> None:
@@ -166,4 +165,4 @@ class Tracks:
 
 
 def _same_place(one: Track, other: Track) -> bool:
-    return math.dist(one.place, other.place) < _SAME_PLACE_HEIGHTS * other.filter.above_ground_m + other.sigma_m
+    return math.dist(one.place, other.place) < _SAME_PLACE_HEIGHTS * other.state.above_ground_m + other.sigma_m

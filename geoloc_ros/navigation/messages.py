@@ -53,6 +53,7 @@ class Position:
     footprint: Array | None
     above_ground_m: float
     own_tilt: bool = False  # the camera's tilt comes from the raw IMU, and owes nothing to the autopilot's estimator
+    confirmed: bool = True  # later matches have agreed with the first, which in photos they never can
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ import math
 from dataclasses import dataclass, field
 
 from geoloc_ros.arrays import Array
+from geoloc_ros.estimation import state as at
+from geoloc_ros.estimation.step import Step
 from geoloc_ros.geometry.rectify import Picture
 from geoloc_ros.navigation.acquisition import (
     FURTHER,
@@ -17,10 +19,8 @@ from geoloc_ros.navigation.acquisition import (
     Sweep,
     Work,
 )
-from geoloc_ros.navigation.filter import YAW
 from geoloc_ros.navigation.integrity import PLAUSIBLE, REPORTED, Tracks
-from geoloc_ros.navigation.odometry import Step
-from geoloc_ros.navigation.track import Track
+from geoloc_ros.navigation.track import FULL_SUPPORT, Track
 
 _OPINION_S = 2.0  # between second opinions while a track matches
 _COASTING_S = 1.0  # between searches while it does not
@@ -44,7 +44,7 @@ class Searcher:
         self._acquisition, self._live = acquisition, live
         self._search: _Search | None = None
         self._wider = itertools.cycle((ROUND[0], HEIGHTS, FURTHER[0], *ROUND[1:]))
-        self._period_s = 0.0
+        self._period_s, self._stamp_s = 0.0, -math.inf
         self._began_s, self._credit, self._near_next = -math.inf, 0.0, True
 
     def step(self, step: Step, picture: Picture | None, tracks: Tracks, hint: Array | None) -> bool:
@@ -56,6 +56,7 @@ class Searcher:
         alone = step.alone and not self._live
         allowance = math.inf if alone else min(_COST_PER_S * step.dt_s, self._frame_cost(step))
         self._credit = min(self._credit, 0) + allowance
+        self._stamp_s = step.stamp_s
         tried: list[Sweep] = []
         ended = False
         while self._credit > 0:
@@ -71,18 +72,21 @@ class Searcher:
     def _frame_cost(self, step: Step) -> float:
         """The camera's period is the shortest step seen, as a longer one may be our own dropped frames."""
         if not step.alone:
-            self._period_s = min(self._period_s or math.inf, round(step.dt_s, 3))  # the same from any epoch
+            self._period_s = min(
+                self._period_s or math.inf, round(step.stamp_s - self._stamp_s, 3)
+            )  # the same from any epoch
         return max(_LIVE_COST, _COST_PER_S * self._period_s / 2) if self._live else math.inf
 
     def _choose(self, step: Step, tracks: Tracks, tried: list[Sweep], alone: bool) -> Sweep | None:
-        leader = tracks.leader
+        # No later frame checks a still, so a weak place must outlast the wider sweeps, which may hold the true one.
+        leader, enough = tracks.leader, FULL_SUPPORT if alone else REPORTED
         if leader and not leader.suspect:
-            if step.t_s - self._began_s < (_COASTING_S if leader.misses else _OPINION_S) - 1e-3:
+            if step.stamp_s - self._began_s < (_COASTING_S if leader.misses else _OPINION_S) - 1e-3:
                 return None
             if not leader.misses:
                 return SECOND_OPINION
-        elif any(r.support >= REPORTED if tried else tracks.clear(r) and not r.misses for r in tracks.rivals):
-            if tried or step.t_s - self._began_s < _COASTING_S:
+        elif any(r.support >= enough if tried else tracks.clear(r) and not r.misses for r in tracks.rivals):
+            if tried or step.stamp_s - self._began_s < _COASTING_S:
                 return None
             return NEAR
         blind = not _heading_known(step, tracks.belief)
@@ -97,15 +101,15 @@ class Searcher:
 
     def _begin(self, step: Step, picture: Picture, tracks: Tracks, hint: Array | None, sweep: Sweep) -> None:
         belief = tracks.belief.copy()
-        estimator = belief.filter
+        state, exposure = belief.state, belief.filter.exposure
         # Ground that rose toward the last place may not have risen here.
-        height_m = estimator.above_ground_m if tracks.leader else max(estimator.above_ground_m, -estimator.x[2] / 2)
+        height_m = state.above_ground_m if tracks.leader else max(state.above_ground_m, -state.x[at.DOWN] / 2)
         hint = belief.place.copy() if tracks.leader or belief.seen else hint
         expected = Expected(
-            estimator.ned_from_camera, height_m, hint, _heading_known(step, belief), sweep is SECOND_OPINION
+            exposure.ned_from_camera, height_m, hint, _heading_known(step, belief), sweep is SECOND_OPINION
         )
         self._search = _Search(self._acquisition.search(picture, expected, sweep), step, belief)
-        self._began_s = step.t_s
+        self._began_s = step.stamp_s
 
     def _work(self, tracks: Tracks) -> bool:
         """One piece of the search. At its end, each finding starts a track at its own stamp, which then catches up."""
@@ -126,5 +130,7 @@ class Searcher:
 
 
 def _heading_known(step: Step, belief: Track) -> bool:
-    learned = belief.seen is not None and belief.filter.p[YAW, YAW] <= _HEADING_KNOWN_RAD**2
+    learned = (
+        belief.seen is not None and belief.state.sigma(belief.state.attitude_errors.stop - 1) <= _HEADING_KNOWN_RAD
+    )
     return learned or step.compass_slip_rad is not None

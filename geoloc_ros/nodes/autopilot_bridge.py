@@ -101,7 +101,7 @@ class BridgeNode(ManagedNode):
             self._sink.publish(Mavlink(framing_status=Mavlink.FRAMING_OK, **fields(frame)))
 
     def _hear_fix(self, fix: NavSatFix) -> None:
-        lost = fix.status.status < NavSatStatus.STATUS_FIX
+        lost = math.isnan(fix.latitude)
         self._bridge.hear_localizer(seconds(fix.header.stamp), lost)
         if lost:
             self._fixes.clear()

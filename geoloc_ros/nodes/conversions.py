@@ -82,7 +82,8 @@ def fix_message(stamp: Time, position: Position | None) -> NavSatFix:
     if position is None:
         fix.status.status, fix.latitude, fix.longitude = NavSatStatus.STATUS_NO_FIX, math.nan, math.nan
         return fix
-    fix.status.status, fix.latitude, fix.longitude = NavSatStatus.STATUS_FIX, float(position.lat), float(position.lon)
+    fix.status.status = NavSatStatus.STATUS_FIX if position.confirmed else NavSatStatus.STATUS_NO_FIX
+    fix.latitude, fix.longitude = float(position.lat), float(position.lon)
     if position.altitude_m is not None:
         fix.altitude = float(position.altitude_m + undulation_m(position.lat, position.lon))
     fix.position_covariance = _covariance_enu(position).ravel()

@@ -134,7 +134,7 @@ class Companion:
 
     def _readings(self, t_s: float) -> Frame:
         """A recording's readings come with its frames, so between them only the landed state is known."""
-        return Frame(t_s, None, None, landed=self._ground.landed)
+        return Frame(t_s, None, None, landed=self._ground.says_landed)
 
     def _raise_any_error(self) -> None:
         error, self.navigator.error = self.navigator.error, None

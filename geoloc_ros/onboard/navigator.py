@@ -87,10 +87,11 @@ class Navigator:
             return None
         hint, self.hint, self._frame_zoom = self.hint, None, frame.zoom
         try:
-            if hint and not frame.landed:
+            if hint and not self._ground.landed:
                 self.localizer.start_at(*hint)
-            self._stand(self.localizer, frame.landed)
+            self._stand(self.localizer, self._ground.landed)
             estimate = self.localizer.step(frame)
+            self._ground.hear_away(self.localizer.away)
         except Exception as error:
             estimate = Estimate(frame.t_s, Status.LOST, None, None)
             self._start_afresh(error)
@@ -112,6 +113,8 @@ class Navigator:
         readings, inertial = replace(readings_at(t_s), zoom=self._frame_zoom), self.inertial
         try:
             estimate = self.localizer.coast(readings)
+            if inertial:
+                self._ground.hear_away(self.localizer.away)
         except Exception as error:
             estimate = Estimate(t_s, Status.LOST, None, None)
             self._start_afresh(error)

@@ -107,7 +107,9 @@ class Pairing(Generic[Message]):
     def _frame(self, t_s: float, height_m: float | None) -> Frame:
         yaw_deg, pitch_deg, roll_deg = self._telemetry.attitude(t_s)
         airframe_deg = telemetry.angles_at(self._under_gimbal.attitudes, t_s)
-        return Frame(t_s, None, height_m, yaw_deg, pitch_deg, roll_deg, self._ground.landed, airframe_deg=airframe_deg)
+        return Frame(
+            t_s, None, height_m, yaw_deg, pitch_deg, roll_deg, self._ground.says_landed, airframe_deg=airframe_deg
+        )
 
     def causes(self) -> list[Cause]:
         silent = {name: self._watch.age(name) > SILENT_S for name in ("image", "imu", "gimbal", "barometer", "paired")}

@@ -15,6 +15,7 @@ from geoloc_ros.sensors.watch import SILENT_S, Clock, Watch
 
 _ZERO_OVER_S = 10.0  # the median of this long outvotes the propellers' wash and a late report of take-off
 _AIRBORNE_M = 5.0  # more than the propellers' wash moves a barometer
+_SPIKE_S = 0.5
 _KEPT_S = 600.0  # outlasts a reboot, but not the weather or a drive to another field
 _SAVE_EVERY_S = 2.0
 _GOOD_GPS_M = 5.0  # a receiver's own error grows past this as jamming sets in
@@ -40,7 +41,8 @@ class Ground:
         self._memory = self._recall()
         if given != self._memory.given:
             self._memory.given, self._memory.start, self._memory.from_receiver = given, given, False
-        self._on_ground = False
+        self._flag = self._on_ground = False
+        self._carried = False  # it has stood, and the autopilot has not flown it since
         self._samples: dict[str, deque[tuple[float, float]]] = defaultdict(lambda: deque(maxlen=1000))
         self.takeoffs = 0
         self.save_error: OSError | None = None
@@ -48,6 +50,11 @@ class Ground:
     @property
     def state_known(self) -> bool:
         return self._watch.age("state") <= SILENT_S
+
+    @property
+    def says_landed(self) -> bool:
+        """The autopilot's flag, right or wrong."""
+        return self._flag and self.state_known
 
     @property
     def landed(self) -> bool:
@@ -60,9 +67,24 @@ class Ground:
 
     def hear_landed(self, landed: bool) -> None:
         self._watch.mark("state")
-        if not landed:
+        self._flag = landed
+        self._settle()
+
+    def hear_away(self, away: bool) -> None:
+        """Whether other sensors put the aircraft in the air, or far from where it stood. That overrules the flag."""
+        if away:
+            self._watch.mark("away")
+        else:
+            self._watch.forget("away")
+        if self.state_known:
+            self._settle()
+
+    def _settle(self) -> None:
+        self._carried = self._flag and (self._carried or self._on_ground)
+        if self._flag and self._watch.age("away") > SILENT_S:
+            self._on_ground = True
+        else:
             self._take_off()
-        self._on_ground = landed
 
     def _take_off(self) -> None:
         if self._on_ground or self._memory.start:
@@ -84,7 +106,7 @@ class Ground:
             return
         start = self._memory.start
         moved = start is not None and self._memory.from_receiver and math.hypot(*offset_m(*start, *place)) > _MOVED_M
-        if moved or (start is None and not placed):
+        if moved or (start is None and (not placed or (self._carried and self._memory.from_receiver))):
             self._memory.start, self._memory.from_receiver = place, True
 
     def height_m(self, barometer: str, altitude_m: float) -> float | None:
@@ -95,7 +117,9 @@ class Ground:
             while not 0 <= now_s - samples[0][0] <= _ZERO_OVER_S:
                 samples.popleft()
             self._memory.zeros_m.setdefault(barometer, altitude_m)
-            return 0.0
+            if not _climbing(samples):
+                return 0.0
+            self.hear_away(True)
         zero_m = self.zero_m(barometer)
         if zero_m is None:
             return None
@@ -142,3 +166,12 @@ class Ground:
             self.save_error = None
         except OSError as error:
             self.save_error = error
+
+
+def _climbing(samples: deque[tuple[float, float]]) -> bool:
+    """Whether a barometer has been well above its usual reading for the last while, as no spike is."""
+    now_s, altitude_m = samples[-1]
+    if altitude_m - samples[0][1] <= _AIRBORNE_M:
+        return False
+    least_m = min(each_m for t_s, each_m in samples if now_s - t_s <= _SPIKE_S)
+    return least_m - statistics.median(each_m for _, each_m in samples) > _AIRBORNE_M

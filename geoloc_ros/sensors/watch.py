@@ -26,6 +26,9 @@ class Watch:
     def mark(self, event: Hashable) -> None:
         self._marks[event] = self.now()
 
+    def forget(self, event: Hashable) -> None:
+        self._marks.pop(event, None)
+
     def age(self, event: Hashable) -> float:
         """Seconds since the event was marked; infinite if it never was."""
         return self.now() - self._marks.get(event, -math.inf)
@@ -34,6 +37,6 @@ class Watch:
         """Seconds for which every call has said that the condition holds."""
         now_s = self.now()
         if not holds:
-            self._marks.pop(condition, None)
+            self.forget(condition)
             return 0.0
         return now_s - self._marks.setdefault(condition, now_s)

@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 
 from geoloc_ros.cli.main import app
 from geoloc_ros.errors import InputError
+from geoloc_ros.estimation.noise import NOISE
 from geoloc_ros.flights.preflight import strength
 from geoloc_ros.flights.preflight.forecast import forecast
 from geoloc_ros.flights.preflight.route import drift_m
@@ -22,7 +23,6 @@ from geoloc_ros.flights.preflight.strength import BLIND, WEAK, Outlook
 from geoloc_ros.geometry.geodesy import LocalFrame
 from geoloc_ros.maps.build import build_map
 from geoloc_ros.maps.map import Map
-from geoloc_ros.navigation.noise import RELIEF_M2_PER_M
 
 PLANE = LocalFrame(-33.9, 18.5)  # of the raster, which runs 1,200 m east from here and 150 m to each side
 LAKE_M, FIELD_M = (300, 700), (900, 1200)
@@ -123,7 +123,7 @@ def test_a_hill_brings_a_level_plan_too_low_but_not_one_that_follows_the_terrain
 def test_the_drift_is_that_of_flow_over_ground_whose_height_wanders():
     """In steps of a metre, with a scale that is 1% off from the start."""
     rng = np.random.default_rng(0)
-    wandered_m = rng.normal(0, RELIEF_M2_PER_M**0.5, (2000, 400)).cumsum(1)
+    wandered_m = rng.normal(0, NOISE.relief_m2_per_m**0.5, (2000, 400)).cumsum(1)
     drifts_m = (wandered_m / 80).sum(1) + rng.normal(0, 0.01, 2000) * 400
     assert drift_m(400, 80, terrain_known=False) == pytest.approx(drifts_m.std(), rel=0.05)
 

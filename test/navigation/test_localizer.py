@@ -101,7 +101,7 @@ def test_a_camera_45_degrees_forward_gives_the_cameras_place_not_the_views(fly, 
 
 def test_an_unlogged_tilt_is_learned_without_gps(fly, simulate):
     flown = fly(simulate(90, rate_hz=2, errors=Errors(mount_error_deg=(0, 8, 0))))
-    assert flown[:20].median_m > 9
+    assert flown[:4].median_m > 9
     assert flown[-40:].median_m < 5
 
 

@@ -24,6 +24,8 @@ def placed(above_ground_m=100.0, sigma_velocity=0.3, place=(47.0, 8.0), own_tilt
 
 
 class Scripted:
+    away = False
+
     def __init__(self, script):
         self.script, self.frames, self.starts = script, [], []
         self.imu_s, self.heard = [], []  # every stamp, and how many had come by each frame

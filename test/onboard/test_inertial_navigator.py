@@ -21,7 +21,7 @@ class Inertial:
     def __init__(self):
         self.uses_imu, self.failing, self.resets = True, None, 0
         self.imu_s, self.coasted = -np.inf, []
-        self.inertial = False
+        self.inertial = self.away = False
 
     def _call(self, name):
         if name == self.failing:

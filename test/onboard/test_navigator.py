@@ -16,7 +16,7 @@ class Puppet:
     """A localizer that reports its start for ever, with whatever reason it is given."""
 
     start = reason = error = None
-    inertial = False
+    inertial = away = False
 
     def reset(self):
         self.start = None

@@ -13,6 +13,7 @@ LAYERS = [
     "retrieval",
     "registration",
     "maps",
+    "estimation",
     "navigation",
     "autopilot",
     "onboard",

@@ -14,7 +14,7 @@ class DeadReckoner:
 
     def __init__(self, area, camera, settings, live):
         self._arm_m, self._imu = settings.lever_arm_m, np.zeros((0, 7))
-        self._altitude_m, self.inertial = 0.0, False
+        self._altitude_m, self.inertial, self.away = 0.0, False, False
 
     def reset(self):
         pass

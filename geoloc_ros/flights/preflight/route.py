@@ -8,10 +8,10 @@ import numpy as np
 
 from geoloc_ros.arrays import Array
 from geoloc_ros.errors import InputError
+from geoloc_ros.estimation.noise import NOISE
 from geoloc_ros.flights.preflight.strength import BLIND, Outlook
 from geoloc_ros.maps.plan import read_plan
 from geoloc_ros.maps.scale import HEIGHT_RANGE_M
-from geoloc_ros.navigation import noise
 
 MAX_ROUTE_M = 1_000_000.0
 _STEPS_PER_VIEW = 10
@@ -69,5 +69,5 @@ def drift_m(blind_m: float, height_m: float, terrain_known: bool) -> float:
 
     Optical flow takes its scale from the height, so ground that rises or falls unseen adds an error that grows faster.
     """
-    relief = noise.RELIEF_ON_MODEL_M2_PER_M if terrain_known else noise.RELIEF_M2_PER_M
+    relief = NOISE.relief_on_model_m2_per_m if terrain_known else NOISE.relief_m2_per_m
     return math.hypot(_ODOMETRY_SHARE * blind_m, math.sqrt(relief * blind_m**3 / 3) / height_m)

@@ -1,8 +1,9 @@
-"""Frames that must not be believed: blank, blurred and frozen ones."""
+"""What must not be believed: blank, blurred and frozen frames, and things on the lens."""
 
 import math
 
 import cv2
+import numpy as np
 
 from geoloc_ros.arrays import Array
 from geoloc_ros.errors import Refusal
@@ -12,6 +13,9 @@ _BLANK_LEVELS = 1.0  # the standard deviation of a covered lens or a white-out, 
 _BLURRED_RATIO = 0.3  # of fine detail to coarse. Sharp real frames give 0.6 or more.
 _STILL_RATIO = 0.2  # of the change that the expected movement would make
 _MUST_MOVE_PX = 0.25
+_LENS_DETAIL, _LENS_WINDOW = (5, 5), (13, 13)
+_LENS_CORRELATION = 0.45  # at one place in two images. Unrelated ground gives 0, give or take 0.15.
+_FEWEST_CHANGED = 10
 
 
 def _halvings(picture: Picture, width_px: int) -> int:
@@ -56,3 +60,22 @@ class Health:
                 return Refusal.FROZEN_FRAME
         self._last, self._owed_px = image.copy(), 0.0
         return None
+
+
+def off_the_lens(picture: Picture, earlier: Picture | None, rays: Array) -> Array:
+    """Which of (N, 3) rays show the scene, and not drops, legs or text, which stay put as the rest of the image moves.
+
+    If too little of the image has changed to tell, all of them.
+    """
+    if earlier is None or not len(rays):
+        return np.ones(len(rays), bool)
+    times = _halvings(picture, 160)
+    now, before = (each.halved(times).astype(np.float32) for each in (picture, earlier))
+    now, before = (each - cv2.blur(each, _LENS_DETAIL) for each in (now, before))
+    pixels = np.nan_to_num((picture.camera.project(rays) + 0.5) / 2**times).astype(int)
+    x, y = pixels.clip(0, (now.shape[1] - 1, now.shape[0] - 1)).T
+    both, first, second = (
+        cv2.blur(a * b, _LENS_WINDOW)[y, x] for a, b in ((now, before), (now, now), (before, before))
+    )
+    changed = both < _LENS_CORRELATION * np.sqrt(np.abs(first * second))
+    return np.asarray(changed if np.count_nonzero(changed) >= _FEWEST_CHANGED else np.ones(len(rays), bool))

@@ -1,0 +1,1 @@
+"""One error-state Kalman filter for the aircraft's motion and its sensors' errors."""

@@ -1,0 +1,101 @@
+"""Two tests of whether the features lie on the ground, or on water, fog or cloud that moves."""
+
+import math
+
+import numpy as np
+
+from geoloc_ros.arrays import Array
+from geoloc_ros.estimation import state as at
+from geoloc_ros.estimation.state import Innovation, State
+
+WATCHED = np.r_[at.GROUND_VELOCITY, at.ATTITUDE]
+_MEMORIES_S = np.array([0.5, 2.5])
+_GATE = 45.0  # chi-squared of five, which chance passes once in a hundred million
+_MATTERS = np.array([0.25, 0.25, *np.radians([0.15, 0.15, 0.5])])  # m/s and radians
+
+_NARROW_M_S = 1e-3
+_ONSET_EVERY_S = 3.0
+_PROOF_NATS = 9.0
+_LEAST_M_S = 1.0  # of a drift that matters. Less can be the map's own distortion.
+_STILL_GATE = 3.0**2
+_SETTLED_M_S = 0.15
+_ONSETS = np.arange(at.ONSET.start, at.ONSET.stop).reshape(-1, 2)
+
+
+class InertiaTest:
+    """While features agree with the IMU, the corrections that they make are white noise, whose sums stay small."""
+
+    def __init__(self) -> None:
+        self._sums = np.zeros((len(_MEMORIES_S), len(WATCHED)))
+        self._covariances = np.tile(np.diag(_MATTERS**2) * 1e-4, (len(_MEMORIES_S), 1, 1))
+
+    def fails(self, dt_s: float, change: Array, covariance: Array) -> bool:
+        """`change` is a correction of the `WATCHED` states, and `covariance` what it took off theirs."""
+        kept = np.exp(-dt_s / _MEMORIES_S)[:, None]
+        self._sums = self._sums * kept + change
+        self._covariances = self._covariances * kept[:, None] ** 2 + covariance
+        large = (np.abs(self._sums) > _MATTERS).any(1)
+        if not large.any():
+            return False
+        lengths2 = self._sums[:, None] @ np.linalg.solve(self._covariances, self._sums[:, :, None])
+        return bool((large & (lengths2.ravel() > _GATE)).any())
+
+
+class MapTest:
+    """Whether we and the features drift together, which only the map can show.
+
+    The state holds a drift from each of a few recent instants, with a prior so narrow that it changes no estimate.
+    The ordinary updates then gather its likelihood. When one is far likelier to be large, it gets a wide prior after
+    the fact, which undoes what following it had done. This is Willsky and Jones's generalised likelihood ratio.
+    """
+
+    def __init__(self) -> None:
+        self._opened, self._age_s = -1, 0.0
+
+    def advance(self, state: State, dt_s: float) -> None:
+        self._age_s += dt_s
+        if (due := int(self._age_s / _ONSET_EVERY_S)) != self._opened:
+            self._opened, onset = due, _ONSETS[due % at.ONSETS]
+            state.reset(onset, 0.0, 0.0)
+            for axis, index in enumerate(onset.tolist()):
+                tied = [index, at.CURRENT.start + axis, at.VELOCITY.start + axis]
+                state.p[np.ix_(tied, tied)] += _NARROW_M_S**2
+
+    def fails(self, state: State) -> bool:
+        """After a match. If it does fail, the state is mended."""
+        opened = _ONSETS[state.p.diagonal()[_ONSETS[:, 0]] > 0]
+        if not len(opened):
+            return False
+        narrow, drifts = state.p[opened[:, :, None], opened[:, None]], state.x[opened, None]
+        wide_m_s, information = math.hypot(state.noise.current_m_s, state.speed_m_s), np.linalg.inv(narrow)
+        pulls = information @ drifts
+        wide = np.linalg.inv(information + np.eye(2) * (wide_m_s**-2 - _NARROW_M_S**-2))
+        sizes = wide @ pulls
+        nats = ((pulls * sizes).sum((1, 2)) + np.linalg.slogdet(wide / wide_m_s**2)[1]) / 2
+        best = int(np.argmax(nats))
+        if nats[best] < _PROOF_NATS or np.linalg.norm(sizes[best]) < _LEAST_M_S:
+            return False
+        effect = state.p[:, opened[best]] @ information[best]
+        state.p += effect @ (wide[best] - narrow[best]) @ effect.T
+        state.shift((effect @ (sizes[best] - drifts[best]))[:, 0])
+        self._close(state)
+        return True
+
+    def settle(self, state: State, matched: bool) -> None:
+        """Take the ground as still, if its velocity is in doubt but either it or the map says so."""
+        sigma = state.sigma(at.CURRENT)
+        if sigma > 20 * _NARROW_M_S and (matched or sigma < _SETTLED_M_S):
+            still = Innovation.direct(at.CURRENT, -state.x[at.CURRENT], _NARROW_M_S)
+            if math.hypot(*still.residual.tolist()) < _LEAST_M_S and state.update(still, _STILL_GATE):
+                self._close(state)
+
+    def _close(self, state: State) -> None:
+        state.reset(at.ONSET, 0.0, 0.0)
+        self._opened = -1
+
+
+def allow_current(state: State, sigma_m_s: float, share: float = 1.0) -> None:
+    """Raise the doubt about the ground's velocity toward this sigma, by at most a share of its variance."""
+    missing = sigma_m_s**2 - state.sigma(at.CURRENT) ** 2
+    if missing > 0:
+        state.widen(at.CURRENT, math.sqrt(min(missing, share * sigma_m_s**2)))
