@@ -83,7 +83,7 @@ def _groups(flights: list[Flown]) -> Iterable[tuple[str, list[Flown]]]:
         groups[f"**All {name}**"] = lambda flight, kinds=kinds: flight.kind in kinds
 
     def low(flight: Flown) -> bool:
-        """Above the ceiling nothing is sent, so those hours say nothing of the rate of events."""
+        """With no IMU nothing is sent from above the ceiling, so those hours say nothing of the rate of events."""
         return not flight.hostile and flight.height_m < Sending().ceiling_m
 
     groups["Friendly, under the ceiling"] = low
@@ -93,8 +93,16 @@ def _groups(flights: list[Flown]) -> Iterable[tuple[str, list[Flown]]]:
     return ((name, chosen) for name, test in groups.items() if (chosen := list(filter(test, flights))))
 
 
+def _consistency(flights: list[Flown]) -> list:
+    sums = (sum((getattr(flight, name) for flight in flights), np.zeros(2)) for name in ("nees", "nis"))
+    return [len(flights), *(f"{total / freedom:.2f}" if freedom else "" for total, freedom in sums)]
+
+
 def print_tables(flights: list[Flown]) -> None:
     show(("Kind", *_HEADER), ([name, *_row(chosen)] for name, chosen in _groups(flights)))
+    halves = {"Friendly": False, "Hostile": True}.items()
+    rows = ([name, *_consistency([each for each in flights if each.hostile == hostile])] for name, hostile in halves)
+    show(("Consistency: 1 is right, and less is cautious", "Flights", "NEES of velocity", "NIS of features"), rows)
     misled = [flight for flight in flights if events(flight.sent)]
     worst = {}
     for flight in sorted(misled, key=lambda flight: -flight.sent["error_m"][misleading(flight.sent)].max()):

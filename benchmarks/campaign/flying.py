@@ -22,6 +22,7 @@ from geoloc_ros.autopilot.sender import PERIOD_S
 from geoloc_ros.autopilot.settings import BridgeSettings
 from geoloc_ros.jobs import write_whole
 from geoloc_ros.maps.map import Map
+from geoloc_ros.navigation.messages import Frame
 from geoloc_ros.onboard.companion import Companion
 from geoloc_ros.sim.folders import claim, save_flight
 
@@ -46,6 +47,9 @@ class Flown:
     frames: int = 0
     sent: np.ndarray = field(default_factory=_none)  # each valid MAVLink fix
     reported: np.ndarray = field(default_factory=_none)  # each frame that has a position, sent or not
+    # Sums, and their degrees of freedom: the horizontal velocity's NEES in the air, and the features' NIS.
+    nees: np.ndarray = field(default_factory=lambda: np.zeros(2))
+    nis: np.ndarray = field(default_factory=lambda: np.zeros(2))
     withheld: str = ""  # the commonest reason for not sending a frame
     staging_s: float = 0.0  # CPU time to set the scene
     mapping_s: float = 0.0
@@ -75,7 +79,7 @@ def fly(plan: Plan, built_in: bool = False) -> Flown:
             flown.height_m, flown.staging_s = plan.height_m, time.process_time() - began
             area = Map.open(staged.build_map(Path(scratch)))
             flown.mapping_s = time.process_time() - began - flown.staging_s
-            _fly(staged, area, flown)
+            fly_staged(staged, area, flown)
     except Exception:
         flown.crash = traceback.format_exc()
     return flown
@@ -90,16 +94,27 @@ def fly_into(built_in: bool, job: tuple[Plan, Path]) -> str:
     return f"flight {flown.seed}, {flown.kind} over {flown.imagery}" + ", which raised an error" * bool(flown.crash)
 
 
-def _fly(staged: Staged, area: Map, flown: Flown) -> None:
+def decoded(parser: mavlink.MAVLink, frame: bytes) -> tuple[float, ...] | None:
+    """A valid HIL_GPS fix's latitude, longitude, sigma and velocity."""
+    message = parser.decode(bytearray(frame))
+    if message.fix_type < mavlink.GPS_FIX_TYPE_3D_FIX:
+        return None
+    return message.lat / 1e7, message.lon / 1e7, *(np.array([message.eph, message.vn, message.ve, message.vd]) / 100)
+
+
+def fly_staged(staged: Staged, area: Map, flown: Flown) -> None:
     simulation, parser, delay_s = staged.simulation, mavlink.MAVLink(None), BridgeSettings().delay_s
     plan, sent, reported, withheld = staged.plan, [], [], Counter()
 
     def hear(now_s: float, frame: bytes) -> None:
         """PX4 ignores a message's stamp, and takes it to describe the instant one delay ago."""
-        message = parser.decode(bytearray(frame))
-        if message.fix_type >= mavlink.GPS_FIX_TYPE_3D_FIX:
-            velocity = message.vn / 100, message.ve / 100, message.vd / 100
-            sent.append((now_s - delay_s, message.lat / 1e7, message.lon / 1e7, message.eph / 100, *velocity))
+        if fix := decoded(parser, frame):
+            sent.append((now_s - delay_s, *fix))
+
+    def frames() -> Iterator[Frame]:
+        for frame, _ in timed(simulation):
+            yield frame
+            flown.nis += companion.navigator.localizer.nis
 
     def timed(simulated: Iterable) -> Iterator:
         began = time.process_time()
@@ -111,19 +126,22 @@ def _fly(staged: Staged, area: Map, flown: Flown) -> None:
     began = time.process_time()
     companion = Companion(area, simulation.camera, staged.setup, hear)
     gps, imu = simulation.gps() if plan.gps else (), simulation.imu(plan.options["imu_rate"]) if plan.imu else ()
-    for outcome in companion.fly(timed(frame for frame, _ in simulation), gps, timed(imu)):
+    for outcome in companion.fly(frames(), gps, timed(imu)):
         if at := outcome.estimate.position:
             reported.append((outcome.estimate.t_s, at.lat, at.lon, at.sigma_m, *(at.velocity_ned or [math.nan] * 3)))
+            if at.velocity_ned and simulation.motion.airborne(outcome.estimate.t_s):
+                slip_m_s = math.dist(at.velocity_ned[:2], simulation.motion.velocity(outcome.estimate.t_s)[:2])
+                flown.nees += (slip_m_s / at.sigma_velocity) ** 2, 2
         withheld.update([outcome.withheld.name] if outcome.withheld else [])
     flown.flying_s = time.process_time() - began - flown.rendering_s
     ticks_s = np.arange(0, simulation.duration_s, PERIOD_S)
     powered_s = ticks_s[simulation.powered(ticks_s)]
     flown.duration_s, flown.frames = len(powered_s) * PERIOD_S, len(simulation)
-    flown.sent, flown.reported = (_scored(staged, rows, powered_s) for rows in (sent, reported))
+    flown.sent, flown.reported = (scored(staged, rows, powered_s) for rows in (sent, reported))
     flown.withheld = withheld.most_common(1)[0][0] if withheld else ""
 
 
-def _scored(staged: Staged, rows: list[tuple], powered_s: np.ndarray) -> np.ndarray:
+def scored(staged: Staged, rows: list[tuple], powered_s: np.ndarray) -> np.ndarray:
     """Rows of time, latitude, longitude, sigma and velocity → `SAMPLE`s, of the instants within the flight."""
     table, simulation = np.array(rows).reshape(-1, 7), staged.simulation
     table = table[(table[:, 0] > -PERIOD_S / 2) & (table[:, 0] < powered_s[-1] + PERIOD_S / 2)]

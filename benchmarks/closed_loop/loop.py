@@ -14,7 +14,7 @@ import numpy as np
 from pymavlink.dialects.v20 import common as mavlink
 from scipy.spatial.transform import Rotation
 
-from benchmarks.campaign.flying import _scored
+from benchmarks.campaign.flying import decoded, scored
 from benchmarks.closed_loop.estimator import FIELD_GAUSS, Estimator, Fix, Readings, State
 from benchmarks.closed_loop.staging import stage
 from geoloc_ros.autopilot.sender import PERIOD_S
@@ -83,12 +83,10 @@ class Autopilot:
 
     def hear(self, now_s: float, frame: bytes) -> None:
         """The companion's link."""
-        message = self._parser.decode(bytearray(frame))
-        if message.fix_type >= mavlink.GPS_FIX_TYPE_3D_FIX:
+        if fix := decoded(self._parser, frame):
             self.run_until(now_s)
             self._receiver.clear()
-            velocity = np.array([message.vn, message.ve, message.vd]) / 100
-            self.fixes.append(Fix(now_s, message.lat / 1e7, message.lon / 1e7, message.eph / 100, velocity))
+            self.fixes.append(Fix(now_s, *fix[:3], np.array(fix[3:])))
             self._estimator.hear_fix(self.fixes[-1])
 
     def frames(self, simulation: Simulation) -> Iterator[Frame]:
@@ -137,7 +135,7 @@ def fly(estimator: Estimator, height_m: float, minutes: float, seed: int, built_
         height_m,
         staged.site.source.name,
         len(ticks_s) * PERIOD_S,
-        *(_scored(staged, rows, ticks_s) for rows in (sent, estimated)),
+        *(scored(staged, rows, ticks_s) for rows in (sent, estimated)),
         np.degrees(np.arccos(cosines.clip(-1, 1))),
         states[-1].resets - states[0].resets,
     )

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt, uniform_filter
 
 from benchmarks.campaign import sites
-from benchmarks.campaign.flying import Flown, _fly
+from benchmarks.campaign.flying import Flown, fly_staged
 from benchmarks.campaign.plan import Plan
 from benchmarks.campaign.sites import FRAME, Picture, Site
 from benchmarks.campaign.staging import Staged
@@ -114,7 +114,7 @@ def fly(case: Case, airborne_s: float, seed: int) -> tuple[Flown, np.ndarray]:
     """As the campaign flies and scores it, but counted from take-off. Gives the true height at each fix sent too."""
     staged, flown = stage(case, airborne_s, seed), Flown(seed, case.log.name, hostile=False, imagery=case.imagery)
     with tempfile.TemporaryDirectory() as scratch:
-        _fly(staged, Map.open(staged.build_map(Path(scratch))), flown)
+        fly_staged(staged, Map.open(staged.build_map(Path(scratch))), flown)
     motion = staged.simulation.motion
     flown.sent, flown.reported = (each[motion.airborne(each["t_s"])] for each in (flown.sent, flown.reported))
     heights_m = -motion.position(flown.sent["t_s"])[:, 2]

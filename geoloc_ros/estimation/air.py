@@ -12,6 +12,7 @@ from geoloc_ros.estimation.step import Step
 from geoloc_ros.geometry.attitude import cross_matrices
 
 _EVERY_S = 0.5
+_SETTLING_S = 4.0
 _MEMORY_S = 15.0  # of the gusts' strength
 _FIRST_GUSTS_M_S, _LEAST_GUSTS_M_S = 2.0, 0.5
 _FLYING_M_S, _FLYING_M = 8.0, 5.0  # a pitot tube reads poorly below this speed, and the ground disturbs the air
@@ -48,7 +49,7 @@ class Air:
         variance = np.maximum(self._variance, (_LEAST_GUSTS_M_S * unit) ** 2) * max(2 * state.noise.gust_s / span_s, 1)
         if not state.update(Innovation(residual, jacobian, np.diag(variance)), _GATE):
             state.widen(at.WIND, state.noise.wind_m_s / 4)
-        if self._learned_s > 2 * state.noise.gust_s:  # until then the residual is the unknown wind's
+        if self._learned_s > _SETTLING_S:  # until then the residual is the unknown wind's
             self._variance = self._variance + (residual**2 - self._variance) * min(span_s / _MEMORY_S, 1)
 
 

@@ -12,8 +12,7 @@ _GATE = 3.0**2
 def observe_heading(state: State, dt_s: float) -> None:
     """One that leaves the gyro behind has jumped, so its error is found afresh."""
     assert state.body is not None
-    logged = state.logged.carrier if state.logged.airframe is None else state.logged.airframe
-    residual = wrap(state.x[at.YAW] - yaw_between(logged, state.body))
+    residual = wrap(state.x[at.YAW] - yaw_between(state.logged.body, state.body))
     jacobian = np.zeros((1, at.SIZE))
     jacobian[0, at.HEADING], jacobian[0, at.YAW] = 1, -1
     innovation = Innovation(np.array([residual]), jacobian, np.array([[state.noise.compass_rad2_s / dt_s]]))

@@ -91,7 +91,7 @@ class Estimator:
 
     def _try(self, step: Step) -> None:
         trial, noise = self._trial, self.state.noise
-        if step.features is None:
+        if self._unseen_s > _UNSEEN_S or (trial is None and step.features is None):
             self._trial = None
         elif self.state.sigma(at.GROUND_VELOCITY) > noise.current_m_s:  # inertia has nothing left to say
             self.filter.follow(noise.current_m_s / 2)

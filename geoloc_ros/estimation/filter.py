@@ -25,7 +25,6 @@ from geoloc_ros.geometry.terrain import Terrain
 from geoloc_ros.registration.pose import Match
 from geoloc_ros.sensors.preintegration import Increment
 
-_MAX_STEP_S = 60.0  # after this, a longer gap leaves nothing more to forget
 _VIDEO_S = 0.55  # between frames, at most, for the camera's timing and focal length to show
 _LOST_TILT_RAD = math.radians(8)  # the sigma beyond which our own tilt starts afresh from the logged one
 _DRIFT_MEMORY_S = 30.0
@@ -113,7 +112,7 @@ class Filter:
         return self.state.body is not None
 
     def advance(self, step: Step) -> None:
-        if step is not self.step:  # the first is where it starts
+        if step.t_s != self.step.t_s:  # the first is where it starts
             self._choose_attitude(step)
             self._propagate(step)
         self.step, state = step, self.state
@@ -133,7 +132,7 @@ class Filter:
         """Take up the IMU when it comes, and fall back to the logged attitude when it goes, both without a step."""
         state = self.state
         if self.inertial and (step.increments is None or state.sigma(at.TILT) > _LOST_TILT_RAD):
-            self._fall_back()
+            self._fall_back(step.imu_faulty)
         elif not self.inertial and step.increments and (step.followed or step.landed):
             self._take_up_imu()
         if self.inertial and state.sigma(at.GROUND_VELOCITY) > 2 * state.noise.speed_m_s:  # no aircraft is so fast
@@ -158,9 +157,7 @@ class Filter:
 
     def _take_up_imu(self) -> None:
         state, noise = self.state, self.state.noise
-        state.body = state.correction @ (
-            state.logged.carrier if state.logged.airframe is None else state.logged.airframe
-        )
+        state.body = state.correction @ state.logged.body
         state.derive(at.ATTITUDE, np.eye(3, at.SIZE, at.LOGGED_ATTITUDE.start))
         if not self.had_imu or not state.own_tilt:
             self._doubt(dict.fromkeys(range(at.TILT.start, at.TILT.stop), noise.first_tilt_rad))
@@ -170,7 +167,7 @@ class Filter:
             )
         self.had_imu = True
 
-    def _fall_back(self) -> None:
+    def _fall_back(self, faulty: bool) -> None:
         state = self.state
         assert state.body is not None
         if state.own_tilt:
@@ -178,8 +175,12 @@ class Filter:
             state.x[at.YAW] = yaw
             state.x[at.DRIFT] = turn_vector(state.body @ (turn((0.0, 0.0, yaw)) @ state.logged.carrier).T)[:2]
             state.derive(at.LOGGED_ATTITUDE, np.eye(3, at.SIZE, at.ATTITUDE.start))
-            if state.sigma(at.TILT) > _LOST_TILT_RAD:
+            if faulty or state.sigma(at.TILT) > _LOST_TILT_RAD:
+                state.widen(at.PLACE, math.hypot(*state.x[at.DRIFT]) * state.above_ground_m)
                 state.reset(at.DRIFT, state.noise.first_tilt_rad, 0.0)
+        if faulty:
+            state.restart_landmarks()
+            state.widen(at.VELOCITY, state.noise.climb_m_s)
         state.body = None
         if not self.following:
             self.follow(state.noise.current_m_s)
@@ -199,8 +200,8 @@ class Filter:
 
     def _propagate(self, step: Step) -> None:
         state, noise, transition = self.state, self.state.noise, Transition()
-        dt_s, height_m, motion = min(step.dt_s, _MAX_STEP_S), state.above_ground_m, None
-        dt_s = min(dt_s, 0.1) if step.landed and not self.inertial else dt_s
+        dt_s, height_m, motion = step.dt_s, state.above_ground_m, None
+        dt_s = min(dt_s, 0.1) if step.landed and self.step.landed and not self.inertial else dt_s
         if self.inertial and step.increments is not None:
             motion, state.body = propagation.by_imu(transition, state, step.increments)
             self._compare_tilt(dt_s)

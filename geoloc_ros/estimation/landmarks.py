@@ -35,7 +35,7 @@ class Landmarks:
         self.slope = 0.0  # of the ground in view, beyond the elevation model's
 
     def observe(self, state: State, exposure: Exposure, features: Features) -> bool:
-        """Correct the state by the landmarks that are seen again. False if most of them contradict it."""
+        """Correct the state by the landmarks that are seen again. False if nearly all of them contradict it."""
         seen = np.zeros(FEATURES, bool)
         seen[features.slots] = state.ids[features.slots] == features.ids
         self.noise_px = max(self.noise_px, _least_px(state))

@@ -47,7 +47,7 @@ class Noise:
     wind_m_s: float = 6.0
     wind_walk: float = 0.05  # m/s per √s
     shear: float = 0.2  # m/s per √m of height
-    gust_s: float = 2.0  # for which a gust lasts. Its strength is measured in flight.
+    gust_s: float = 0.7  # for which a gust lasts. Its strength is measured in flight.
     airspeed_scale: float = 0.08
     sideslip_rad: float = radians(5)
     drag_per_s: float = 0.15  # rotors' drag for each m/s of airspeed: both what is expected, and twice its sigma

@@ -7,14 +7,15 @@ import numpy as np
 from geoloc_ros.estimation import state as at
 from geoloc_ros.estimation.state import Innovation, State
 from geoloc_ros.estimation.step import Step
+from geoloc_ros.sensors.ground import WASH_M
 
 _AVERAGED_S = np.array([[0.3], [3.0]])
 _PUSH_M_S2, _TURN_RAD_S = 0.2, 0.03  # more than idling rotors leave in the shorter average
 _FLOW_RAD_S, _CALM_RAD_S = math.radians(3), math.radians(1)  # with no IMU: that ends a stand, and that resumes it
 _LAG_S, _LEVEL_M_S = 1.0, 1.5  # of the barometer
 _MOTIONLESS_RAD_S, _MOTIONLESS_S = math.radians(0.1), 3.0  # no hover is so steady
-_WASH_M = 3.0  # more than the propellers' wash moves a barometer
 _LOW_M, _SLOW_M_S = 5.0, 0.7
+_MISJUDGED_M = 15.0
 _AWAY_M = 2.0
 _SIGMAS = 3.0
 _STILL_M_S, _STILL_RAD_S = 0.02, 0.003
@@ -41,11 +42,11 @@ class Standing:
             self._stood_m = None
         elif self._stood_m is None:
             self._stood_m = height_m if self._plausible(state, step, matched) else None
-        elif min(abs(height_m), abs(height_m - self._stood_m)) > _WASH_M:  # on the ground it is zeroed afresh
+        elif min(abs(height_m), abs(height_m - self._stood_m)) > WASH_M:  # on the ground it is zeroed afresh
             self._stood_m = None
         if self._stood_m is None:
             self._moved = self._moved + state.x[at.VELOCITY] * step.dt_s
-            self.away |= abs(height_m) > _WASH_M or math.hypot(*self._moved.tolist()) > _AWAY_M
+            self.away |= abs(height_m) > WASH_M or math.hypot(*self._moved.tolist()) > _AWAY_M
         else:
             self._moved, self.away, self._has_stood = np.zeros(3), False, True
         return self._stood_m is not None
@@ -66,11 +67,12 @@ class Standing:
     def _plausible(self, state: State, step: Step, matched: bool) -> bool:
         sigmas = np.sqrt(state.p.diagonal()[at.VELOCITY])
         slow = (np.abs(state.x[at.VELOCITY]) < _SLOW_M_S + _SIGMAS * sigmas).all()
-        low = state.above_ground_m < _LOW_M + _SIGMAS * state.above_ground_sigma_m
+        low = state.above_ground_m < _LOW_M + min(_SIGMAS * state.above_ground_sigma_m, _MISJUDGED_M)
+        unwatched = step.alone and abs(step.height_m or 0) <= WASH_M
         level = abs((step.height_m or 0) - self._lagging_m) < _LAG_S * _LEVEL_M_S
         calm = step.flow_rad < _CALM_RAD_S * step.dt_s or state.body is not None or not self._has_stood
         return bool(
-            step.alone or (slow and low and level and calm) or (self._motionless_s >= _MOTIONLESS_S and not matched)
+            unwatched or (slow and low and level and calm) or (self._motionless_s >= _MOTIONLESS_S and not matched)
         )
 
 
@@ -86,7 +88,7 @@ def stand(state: State, step: Step) -> None:
         sigma = math.hypot(_STILL_RAD_S, math.sqrt(increment.angle_variance) / increment.dt_s)
         state.update(Innovation.direct(at.GYRO_BIAS, increment.rate - x[at.GYRO_BIAS], sigma), _SIGMAS**2)
     height_m = step.height_m or 0.0
-    state.reset(at.DOWN, _STILL_M_S, -height_m if abs(height_m) > _WASH_M else 0.0)
+    state.reset(at.DOWN, _STILL_M_S, -height_m if abs(height_m) > WASH_M else 0.0)
     state.reset(at.PRESSURE, noise.pressure_m * 2, 0.0)
     ground_m = float(state.terrain.elevation(x[at.PLACE]))
     state.reset(at.TAKEOFF, noise.lens_height_m / 2, x[at.DOWN] + ground_m + noise.lens_height_m)

@@ -227,7 +227,7 @@ class State:
         """
         carrier, downs = self.carrier, _INDICES[LANDMARKS][2::3][self.active]
         axis = carrier @ self.extrinsics.carrier_from_camera[:, 2]
-        arms = (self.landmarks[self.active] - self.x[POSITION]).mean(0)
+        arms = self.landmarks[self.active].mean(0) + self.x[_CARRIED] - self.x[POSITION]
         depth_m = max(float(arms[2]), MIN_DROP_M)
         errors = np.zeros((5, SIZE))  # each row reads one of them from the state's error
         errors[1:4, self.attitude_errors], errors[1:4, MOUNT], errors[4, FOCAL] = np.eye(3), carrier, 1

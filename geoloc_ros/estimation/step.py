@@ -31,6 +31,10 @@ class Attitude:
     tilt_known: bool = True
     airframe: Array | None = None  # of the body that holds the IMU, if that is not the carrier
 
+    @property
+    def body(self) -> Array:
+        return self.carrier if self.airframe is None else self.airframe
+
 
 @dataclass
 class Step:
@@ -44,6 +48,7 @@ class Step:
     landed: bool = False
     airspeed_m_s: float | None = None
     increments: list[Increment] | None = None  # since the last step; None with no IMU
+    imu_faulty: bool = False  # there are none, because the IMU has been found wrong
     gyro: Array = field(default_factory=lambda: np.zeros(3))  # at this instant, if there are increments
     gyro_sigma: float = 0.0
     spin_up: float = 0.0  # rad/s² by which the rate of turn is changing

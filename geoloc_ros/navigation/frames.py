@@ -15,6 +15,7 @@ from geoloc_ros.navigation.messages import Frame
 _READINGS = ("height_m", "yaw_deg", "pitch_deg", "roll_deg", "airspeed_m_s")
 _MAX_HEIGHT_M = 50_000.0
 _MAX_GAP_S = 1.5  # readings further apart than this say nothing of the time between them
+_HELD_S = 0.2  # after the last ones
 _KEPT = 128  # frames: two seconds of the fastest camera
 _stamp = attrgetter("t_s")
 
@@ -50,7 +51,7 @@ class Readings:
             return frame, 0.0
         index = min(max(bisect_left(frames, t_s, key=_stamp), 1), len(frames) - 1)
         before, after = frames[index - 1 : index + 1]
-        if not 0 < after.t_s - before.t_s <= _MAX_GAP_S:
+        if not 0 < after.t_s - before.t_s <= _MAX_GAP_S or t_s > after.t_s + _HELD_S:
             return frame, 0.0
         return between(before, after, t_s, frame), min(abs(t_s - before.t_s), abs(t_s - after.t_s))
 

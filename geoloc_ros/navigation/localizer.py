@@ -34,6 +34,7 @@ from geoloc_ros.navigation.track import MOUNT_VERDICT_MATCHES, Track
 from geoloc_ros.registration.pose import Match
 from geoloc_ros.registration.search import Matcher
 from geoloc_ros.registration.view import cell_grid
+from geoloc_ros.sensors.ground import WASH_M
 from geoloc_ros.sensors.preintegration import ImuBuffer
 from geoloc_ros.sensors.telemetry import CLOCK_RESET_S
 
@@ -42,9 +43,9 @@ _FIX_S = 1.5  # after a match
 MIN_CELLS = 500  # in a view: eight patches
 _MIN_DESCENT = math.cos(math.radians(62))  # of the image's middle
 _MAP_ERROR_M, _LOST_SIGMA_M, _LOST_SIGMA_HEIGHTS = 3.0, 15.0, 0.05
+_LOST_SIGMA_S = 2.5  # of flight at the airspeed
 _FORGOTTEN = 2.0  # times the sigma at which a track is lost
-_AIRBORNE_M = 3.0
-_CLOCK_RESET_FRAMES = 5
+_CLOCK_RESET_FRAMES, _SAME_STAMP_S = 5, 1e-4
 _LATEST_IMAGE_S, _BLIND_STEP_S = 0.55, 0.09  # no image is waited for any longer than the first
 _REFOCUS = 0.005  # by which the focal length must change, for images to be measured with the new one
 
@@ -159,6 +160,11 @@ class Localizer:
         """Whether the aircraft is in the air or has left where it stood, whatever `Frame.landed` says."""
         return self._standing.away
 
+    @property
+    def nis(self) -> tuple[float, int]:
+        """The normalised innovation squared of the last frame's features, and its degrees of freedom."""
+        return (self._tracks and self._tracks.belief.filter.landmarks.nis) or (0.0, 0)
+
     def learned(self) -> Calibration | None:
         """The calibration that this flight has measured so far. None until it has measured something."""
         leader = self._tracks and self._tracks.leader
@@ -170,7 +176,7 @@ class Localizer:
         self._late = self._late + 1 if t_s <= self._t_s else 0
         if t_s < self._t_s and (t_s < self._t_s - CLOCK_RESET_S or self._late > _CLOCK_RESET_FRAMES):
             self._restart()
-        return t_s > self._t_s
+        return t_s > self._t_s + _SAME_STAMP_S
 
     def _focus(self, zoom: float) -> None:
         """Follow the zoom, and the focal length as it is learned."""
@@ -206,7 +212,7 @@ class Localizer:
         tracks.advance(step)
         if self._pad is not None and step.landed:
             tracks.lead_with(tracks.belief.standing_at(self._pad, self._reporter.map_error_m))
-        elif tracks.leader or (step.height_m or 0) > _AIRBORNE_M:  # it has left the pad, and may land elsewhere
+        elif tracks.leader or (step.height_m or 0) > WASH_M:  # it has left the pad, and may land elsewhere
             self._pad = None
         for track in [track for track in tracks.all if frame.t_s - track.matched_s > _FIX_S]:
             of_limit = self._reporter.sigma_m(track) / self._lost_sigma_m(track)
@@ -217,7 +223,11 @@ class Localizer:
         return step, tracks
 
     def _lost_sigma_m(self, track: Track) -> float:
-        return self.settings.lost_sigma_m or max(_LOST_SIGMA_M, _LOST_SIGMA_HEIGHTS * track.state.above_ground_m)
+        """A wing cannot stop and wait for a better position, and it flies to looser limits."""
+        flown_m = _LOST_SIGMA_S * (track.filter.step.airspeed_m_s or 0) * track.filter.inertial
+        return self.settings.lost_sigma_m or max(
+            _LOST_SIGMA_M, _LOST_SIGMA_HEIGHTS * track.state.above_ground_m, flown_m
+        )
 
     def _first_belief(self, step: Step) -> Track:
         terrain = self._area.terrain

@@ -13,6 +13,7 @@ from geoloc_ros.geometry.attitude import rotation, turn, turn_vector
 from geoloc_ros.geometry.rectify import Picture
 from geoloc_ros.navigation.frames import Readings
 from geoloc_ros.navigation.messages import Frame
+from geoloc_ros.sensors.imu.monitor import ImuMonitor
 from geoloc_ros.sensors.preintegration import ImuBuffer
 
 _FIRST_STEP_S = 60.0
@@ -24,7 +25,7 @@ _HOVER_M_S = 1.0
 class Odometry:
     def __init__(self, mount: Array, imu: ImuBuffer, delay_s: float) -> None:
         self._mount, self._imu, self._delay_s = mount, imu, delay_s
-        self._tracker, self.readings = Tracker(), Readings()
+        self._tracker, self.readings, self._monitor = Tracker(), Readings(), ImuMonitor()
         self._t_s = self._stamp_s = -math.inf
         self._airframe: Array | None = None
         self._rate = self._tilt_rate = np.zeros(3)
@@ -43,8 +44,14 @@ class Odometry:
         step = Step(t_s, dt_s, frame.t_s, then.height_m, Attitude(tilt), frame.landed, then.airspeed_m_s)
         tied = math.isfinite(sum(then.airframe_deg or ()))  # or a gimbal turns the camera against the IMU, unseen
         step.increments = self._imu.between(self._t_s, t_s) if dt_s < STILL_S and tied else None
+        if step.increments is not None and not frame.landed:
+            body = tilt if then.airframe_deg is None else rotation(0, *then.airframe_deg[1:])
+            if self._monitor.faulty(step.increments, body if tilt_known else None):
+                step.increments, step.imu_faulty = None, True
         if step.increments is not None:
             step.gyro, step.gyro_sigma = self._imu.rate(t_s)
+        if frame.landed or not (step.increments or step.imu_faulty):
+            self._monitor.pause()
         self._t_s, self._stamp_s = t_s, frame.t_s
 
         hovering = belief is not None and belief.speed_m_s + 2 * belief.sigma(at.GROUND_VELOCITY) < _HOVER_M_S

@@ -102,8 +102,15 @@ class Searcher:
     def _begin(self, step: Step, picture: Picture, tracks: Tracks, hint: Array | None, sweep: Sweep) -> None:
         belief = tracks.belief.copy()
         state, exposure = belief.state, belief.filter.exposure
-        # Ground that rose toward the last place may not have risen here.
-        height_m = state.above_ground_m if tracks.leader else max(state.above_ground_m, -state.x[at.DOWN] / 2)
+        height_m, barometer_m = state.above_ground_m, -float(state.x[at.DOWN])
+        if not tracks.leader:  # ground that rose toward the last place may not have risen here
+            height_m = max(height_m, barometer_m / 2)
+            if (
+                belief.seen is None
+                and not state.terrain.known
+                and abs(height_m - barometer_m) < 2 * state.above_ground_sigma_m
+            ):
+                height_m = barometer_m  # inertia has not shown that the ground is any higher or lower than at take-off
         hint = belief.place.copy() if tracks.leader or belief.seen else hint
         expected = Expected(
             exposure.ned_from_camera, height_m, hint, _heading_known(step, belief), sweep is SECOND_OPINION

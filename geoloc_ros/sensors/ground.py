@@ -14,7 +14,9 @@ from geoloc_ros.geometry.geodesy import LatLon, offset_m
 from geoloc_ros.sensors.watch import SILENT_S, Clock, Watch
 
 _ZERO_OVER_S = 10.0  # the median of this long outvotes the propellers' wash and a late report of take-off
-_AIRBORNE_M = 5.0  # more than the propellers' wash moves a barometer
+WASH_M = 3.0  # by which the propellers' wash moves a barometer, at most
+_AIRBORNE_M = 5.0  # well clear of that
+_OVERRULED_S = 30.0  # for which the last word of the other sensors holds, if the barometer has not come back down
 _SPIKE_S = 0.5
 _KEPT_S = 600.0  # outlasts a reboot, but not the weather or a drive to another field
 _SAVE_EVERY_S = 2.0
@@ -44,6 +46,7 @@ class Ground:
         self._flag = self._on_ground = False
         self._carried = False  # it has stood, and the autopilot has not flown it since
         self._samples: dict[str, deque[tuple[float, float]]] = defaultdict(lambda: deque(maxlen=1000))
+        self._height_m = 0.0  # the latest
         self.takeoffs = 0
         self.save_error: OSError | None = None
 
@@ -72,16 +75,18 @@ class Ground:
 
     def hear_away(self, away: bool) -> None:
         """Whether other sensors put the aircraft in the air, or far from where it stood. That overrules the flag."""
+        if not self.state_known:  # then they were told that it flies
+            return
         if away:
+            self._carried |= self._on_ground
             self._watch.mark("away")
         else:
             self._watch.forget("away")
-        if self.state_known:
-            self._settle()
+        self._settle()
 
     def _settle(self) -> None:
-        self._carried = self._flag and (self._carried or self._on_ground)
-        if self._flag and self._watch.age("away") > SILENT_S:
+        self._carried &= self._flag
+        if self._flag and self._watch.age("away") > (_OVERRULED_S if abs(self._height_m) > _AIRBORNE_M else SILENT_S):
             self._on_ground = True
         else:
             self._take_off()
@@ -125,7 +130,8 @@ class Ground:
             return None
         if altitude_m - zero_m > _AIRBORNE_M and self._on_ground:  # the landed state fell silent before take-off
             self._take_off()
-        return altitude_m - zero_m
+        self._height_m = altitude_m - zero_m
+        return self._height_m
 
     def assume_zero(self, barometer: str, altitude_m: float) -> None:
         """For a recording that begins in the air, after a take-off that it does not hold."""

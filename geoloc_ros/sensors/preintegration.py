@@ -32,6 +32,7 @@ class Increment:
     force: Array  # and of the accelerometer
     angle_variance: float  # about each axis, from noise and lost samples
     velocity_variance: float
+    repeats: bool = False  # all its samples are the same, as no real ones are in flight
 
 
 class ImuBuffer:
@@ -97,7 +98,9 @@ class ImuBuffer:
             (dt_s - spans_s.cumsum() + spans_s / 2) @ gains,
             sums[:3] / dt_s,
             sums[3:] / dt_s,
-            *variances.tolist(),
+            float(variances[0]),
+            float(variances[1]),
+            len(readings) > 1 and bool((readings == readings[0]).all()),
         )
 
     def rate(self, t_s: float) -> tuple[Array, float]:
