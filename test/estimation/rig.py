@@ -48,6 +48,7 @@ class Rig:
     focal_scale: float = 1.0
     lever_arm_m: tuple = (0.0, 0.0, 0.0)
     noise_px: float = 0.05
+    creep: float = 0.0  # by which features slide on the ground, in heights per √height flown
     relief_m: float = 4.0  # of single features, about the ground
     elevation: callable = lambda places: np.zeros(len(places))
     # Each of these takes the time.
@@ -100,6 +101,9 @@ class Rig:
     def _features(self, t_s, renew):
         self._points[:, :2] += np.multiply(self.current(t_s), PERIOD_S)
         position, attitude = self.camera(t_s)
+        if self.creep:
+            flown_m = np.linalg.norm(self.motion.velocity(t_s)) * PERIOD_S
+            self._points += self._rng.normal(0, self.creep * math.sqrt(flown_m * -position[2]), (FEATURES, 3))
         if renew:
             new = np.flatnonzero(np.isnan(self._points[:, 0]))
             rays = (

@@ -105,6 +105,28 @@ def test_rays_meet_a_hillside_where_algebra_says(yaw, pitch, slope):
     assert Terrain(grid, 500 + slope * north).intersect(origin, ray[None])[0] == pytest.approx(expected, abs=0.6)
 
 
+def terrain_of(profile):
+    """Its elevation depends only on the metres north."""
+    grid = Grid.around(0, 0, 2, 601, 21)
+    return Terrain(grid, profile(grid.to_ground(np.stack(np.meshgrid(np.arange(21), np.arange(601)), -1))[..., 0]))
+
+
+@pytest.mark.parametrize(("off_nadir_deg", "slope_deg"), [(60, 50), (30, -50), (60, -20)])
+def test_an_oblique_ray_meets_a_steep_slope_where_algebra_says(off_nadir_deg, slope_deg):
+    slope, ray = math.tan(math.radians(slope_deg)), rotation(0, off_nadir_deg, 0)[:, 2]
+    origin = np.array([0.0, 0, -1100])
+    expected = origin + ray * 100 / (ray[2] + slope * ray[0])
+    found = terrain_of(lambda north: 1000 + slope * north).intersect(origin, ray[None])[0]
+    assert found == pytest.approx(expected, abs=0.1)
+
+
+def test_a_ridge_hides_the_ground_behind_it_from_all_but_the_rays_that_clear_it():
+    ridge = terrain_of(lambda north: np.maximum(60 - np.abs(north - 100), 0))
+    rays = np.array([(0.3, 0, 1), (2, 0, 1), (3, 0, 1)])  # short of its foot, 10 m under its crest, and 7 m over
+    expected = np.array([(30, 0, 0), (280 / 3, 0, -160 / 3), (300, 0, 0)])
+    assert ridge.intersect(np.array([0.0, 0, -100]), rays) == pytest.approx(expected, abs=0.1)
+
+
 @given(st.sampled_from(LENSES), yaws, st.floats(0, 40), st.floats(0.25, 0.75), st.floats(0.4, 0.75))
 def test_a_spot_in_the_image_is_rectified_onto_its_ground(camera, yaw, pitch, x, y):
     pose = Pose(np.array([30.0, -20, -100]), rotation(yaw, pitch, 0))

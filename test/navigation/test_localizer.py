@@ -78,9 +78,11 @@ def test_a_compass_that_jumps_in_flight_costs_nothing(fly, cruise):
 
 
 def test_with_no_tilt_the_sigma_widens(fly, cruise):
-    blind = fly(spoiled(cruise[:80], lambda frame: {"pitch_deg": None, "roll_deg": None}))[40:]
-    assert blind.placed == 1
-    assert blind.positions[-1].sigma_m > 1.3 * fly(cruise[:80]).positions[-1].sigma_m
+    """At the first confirmed fix, since features then teach the tilt as the flight goes on."""
+    blind = fly(spoiled(cruise[:80], lambda frame: {"pitch_deg": None, "roll_deg": None}))
+    assert blind[40:].placed == 1
+    blind_m, usual_m = (next(p.sigma_m for p in each.positions if p.confirmed) for each in (blind, fly(cruise[:40])))
+    assert blind_m > 1.3 * usual_m
 
 
 @pytest.mark.parametrize("mount_yaw_deg", [90, 180])

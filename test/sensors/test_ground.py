@@ -119,3 +119,59 @@ def test_a_state_file_cut_short_gives_no_zero(field, length, junk):
     field.boot().stay(3, 430, landed=True)
     field.file.write_bytes(field.file.read_bytes()[:length] + junk)
     assert field.boot().ground.zero_m("altitude") is None
+
+
+def test_a_flag_that_says_landed_in_the_air_does_not_zero_the_barometer(field):
+    field.boot(PAD).stay(3, 430, landed=True)
+    field.stay(5, 530, landed=False)
+    for _ in range(30):
+        field.ground.hear_away(True)
+        assert field.stay(0.5, 530, landed=True) == 100
+    assert field.ground.says_landed and not field.ground.landed
+    assert field.stay(1, 520, landed=False) == 90
+
+
+def test_a_true_landing_is_believed_as_soon_as_the_other_sensors_agree(field):
+    field.boot().stay(3, 430, landed=True)
+    field.stay(5, 530, landed=False)
+    field.ground.hear_away(True)
+    assert field.stay(0.5, 445, landed=True) == 15
+    field.ground.hear_away(False)
+    assert field.stay(1, 445, landed=True) == 0
+    assert field.stay(1, 455, landed=False) == 10
+
+
+def test_sensors_that_have_fallen_silent_do_not_overrule_the_flag_for_ever(field):
+    field.boot().ground.hear_away(True)
+    assert field.stay(3, 430, landed=True) == 0
+    assert field.ground.landed
+
+
+def test_the_barometer_alone_overrules_a_flag_that_sticks_through_take_off(field):
+    field.boot(PAD).stay(10, 430, landed=True)
+    for index in range(1, 41):
+        height_m = field.stay(0.1, 430 + 0.3 * index, landed=True)
+        if not field.ground.landed:
+            break
+    assert 5 < height_m < 9
+    assert field.ground.zero_m("altitude") == 430
+    assert (field.ground.start, field.ground.takeoffs) == (None, 1)
+
+
+def test_a_barometer_s_spike_on_the_pad_is_no_take_off(field):
+    field.boot(PAD).stay(10, 430, landed=True)
+    assert field.stay(0.3, 480, landed=True) == 0
+    field.stay(1, 430, landed=True)
+    assert (field.ground.start, field.ground.takeoffs) == (PAD, 0)
+
+
+@pytest.mark.parametrize("given", [None, PAD])
+def test_an_aircraft_that_is_carried_loses_its_start_and_only_a_receiver_s_is_renewed(field, given):
+    field.boot(given).stay(1, 430, landed=True)
+    field.ground.hear_receiver(PAD, 1.0, placed=False)
+    field.ground.hear_away(True)
+    field.stay(1, 430, landed=True)
+    field.ground.hear_away(False)
+    assert field.ground.landed and field.ground.start is None
+    field.ground.hear_receiver(ELSEWHERE, 1.0, placed=True)
+    assert field.ground.start == (None if given else ELSEWHERE)
