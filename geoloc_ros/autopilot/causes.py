@@ -66,7 +66,7 @@ class Cause(Enum):
     SLOW_STREAMS = Level.WARN, "The autopilot was asked for more. Raise the link's baud rate, or stream less on it."
     PARAMETERS_UNREAD = Level.WARN, "MAVROS has not listed the autopilot's parameters. Enable its param plugin."
     NEAR_CEILING = Level.WARN, "Without the raw IMU the fix stops at ceiling_m, which is within a tenth. Descend."
-    TOO_HIGH = Level.ERROR, "Without the raw IMU, no fix is sent above ceiling_m. Descend, or give it the IMU."
+    TOO_HIGH = Level.ERROR, "With a gimbal or no raw IMU, no fix is sent above ceiling_m. Descend."
     NOT_ECHOED = Level.ERROR, "The autopilot does not report our fix as its GPS. Check system_id and its parameters."
     NOT_FUSED = Level.ERROR, "The autopilot's estimator is not using our fix. Check its parameters and its compass."
     NO_TIMESYNC = Level.WARN, "MAVROS stamps attitude on arrival. Set its timesync_rate to 10, on a link under 10 ms."

@@ -17,6 +17,7 @@ _MEMORY_S = 15.0  # of the gusts' strength
 _FIRST_GUSTS_M_S, _LEAST_GUSTS_M_S = 2.0, 0.5
 _FLYING_M_S, _FLYING_M = 8.0, 5.0  # a pitot tube reads poorly below this speed, and the ground disturbs the air
 _KNOWN_M_S = 3.0  # the velocity's sigma, above which the model cannot be linearised
+_STEADY_RAD_S = 0.5  # in a faster turn or roll, the air no longer meets the aircraft as the models have it
 _GATE = 4.0**2
 
 
@@ -47,6 +48,7 @@ class Air:
         self._sum, self._summed_s, self._learned_s = np.zeros(2), 0.0, self._learned_s + span_s
         # One gust is measured many times over.
         variance = np.maximum(self._variance, (_LEAST_GUSTS_M_S * unit) ** 2) * max(2 * state.noise.gust_s / span_s, 1)
+        variance *= 1 + step.gyro @ step.gyro / _STEADY_RAD_S**2
         if not state.update(Innovation(residual, jacobian, np.diag(variance)), _GATE):
             state.widen(at.WIND, state.noise.wind_m_s / 4)
         if self._learned_s > _SETTLING_S:  # until then the residual is the unknown wind's

@@ -13,6 +13,7 @@ from geoloc_ros.geometry.attitude import cross_matrices, turn
 
 _OWN_JITTER_RAD = math.radians(0.01)  # the camera's mount flexes
 _LOGGED_RATE_S = 0.1
+_RATE_LAG_S = 0.03  # a rate is the mean over a window, which may end at the image
 _CLEAR_RATE = 4.0  # sigmas
 _PERSISTENCE = 2.0  # such an error lasts for several frames
 
@@ -25,6 +26,7 @@ class Exposure:
     ned_from_camera: Array
     velocity: Array
     rate: Array  # about north, east and down
+    rate_sigma: float  # over the time that a rolling shutter takes
     zoom: float  # the focal length, over the one that the image was measured with
     jacobian: Array  # (6, SIZE) of the position, and of a turn about north, east and down
     jitter: Array  # (6, 4): errors of those six that are new in each frame, each column one sigma of one cause
@@ -46,7 +48,7 @@ class Exposure:
         later_s = step.stamp_s - float(x[at.DELAY]) - step.t_s
         jacobian, jitter = np.zeros((6, at.SIZE)), np.zeros((6, 4))
         jacobian[:3, at.POSITION] = jacobian[3:, state.attitude_errors] = jitter[3:, :3] = np.eye(3)
-        jacobian[:3, state.attitude_errors], jacobian[3:, at.MOUNT] = swing, carrier
+        jacobian[:3, at.LOGGED_ATTITUDE if state.body is None else at.ATTITUDE], jacobian[3:, at.MOUNT] = swing, carrier
         jacobian[:3, at.DELAY], jacobian[3:, at.DELAY] = -velocity, -rate
         jitter[:, 3] = jacobian[:, at.DELAY] * stamp_s
         # A rate that is mostly noise would seem to show the delay, and so would one that changes within its doubt.
@@ -59,6 +61,7 @@ class Exposure:
             turn(rate * later_s) @ carrier @ turn(x[at.MOUNT]) @ extrinsics.carrier_from_camera,
             velocity,
             rate,
+            math.hypot(rate_sigma, step.spin_up * _RATE_LAG_S),
             math.exp(x[at.FOCAL] - step.focal),
             jacobian,
             jitter,

@@ -16,7 +16,7 @@ from geoloc_ros.estimation.compass import observe_heading
 from geoloc_ros.estimation.landmarks import Landmarks
 from geoloc_ros.estimation.noise import NOISE, Noise
 from geoloc_ros.estimation.propagation import Transition
-from geoloc_ros.estimation.standing import stand
+from geoloc_ros.estimation.standing import doubt_motion, stand
 from geoloc_ros.estimation.state import Extrinsics, Innovation, State
 from geoloc_ros.estimation.step import Step
 from geoloc_ros.estimation.surface import InertiaTest, MapTest, allow_current
@@ -32,8 +32,10 @@ _PATIENCE = 2  # frames in a row whose features contradict the state
 _DOUBT_S = 3.0  # over which the doubt about the ground grows, once the map stops vouching for it
 _UNMATCHED_SPEED = 0.2  # flow overstates the speed over a cloud, which is nearer than the ground
 _LEAST_VIEW_M = 30.0
+_COMPASS_EVERY_S = 0.45
 _RETIMING_S = 0.7
 _EARLIEST_S, _LATEST_S = 0.15, 0.6  # that the delay can be, from the one given
+_SKIMMING_M = 3.0
 _HILL_HEIGHTS = 2.0  # for how far a slope goes on
 
 
@@ -70,7 +72,7 @@ class Filter:
         self._inertia_test, self._map_test = InertiaTest(), MapTest()
         self.following = True  # features are used
         self.misled = False  # they have just been found to move
-        self._on_trial, self._retimed_s = False, 0.0
+        self._on_trial, self._retimed_s, self._unsteered_s = False, 0.0, 0.0
         self.landmarks = Landmarks(noise.first_feature_px)
         self.moved_m = 0.0  # new ground in the last step
         self.calibrating = self.had_imu = self._matched = False
@@ -113,11 +115,15 @@ class Filter:
 
     def advance(self, step: Step) -> None:
         if step.t_s != self.step.t_s:  # the first is where it starts
+            if self.step.landed and not step.landed:
+                doubt_motion(self.state)
             self._choose_attitude(step)
             self._propagate(step)
         self.step, state = step, self.state
-        if self.inertial and step.compass_slip_rad is not None and step.dt_s > 0:
-            observe_heading(state, step.dt_s)
+        self._unsteered_s += step.dt_s
+        if self.inertial and step.compass_slip_rad is not None and self._unsteered_s >= _COMPASS_EVERY_S:
+            observe_heading(state, min(self._unsteered_s, 2 * _COMPASS_EVERY_S))
+            self._unsteered_s = 0.0
         if step.landed:
             stand(state, step)
             self.barometer.heard = self.following = True
@@ -254,6 +260,10 @@ class Filter:
             change = np.append((state.x - before)[at.GROUND_VELOCITY], turn_vector(state.body @ body.T))
             defied = self._inertia_test.fails(step.dt_s, change, self.landmarks.explained)
             self.misled = defied or self._contradicted >= _PATIENCE
+            if self.misled and state.above_ground_m < _SKIMMING_M:  # so low, it is our height that is wrong
+                doubt_motion(state)
+                state.restart_landmarks()
+                self.misled, self._contradicted, self._inertia_test = False, 0, InertiaTest()
         elif self._contradicted >= _PATIENCE:
             allow_current(state, math.hypot(state.noise.current_m_s, state.speed_m_s))
         if not self._on_trial:
@@ -262,6 +272,7 @@ class Filter:
 
     def start_landmarks(self, step: Step) -> None:
         """Of the last step's new features."""
+        self.state.transport()
         if step.features and self.following:
             self.landmarks.start(self.state, self.exposure, step.features)
 

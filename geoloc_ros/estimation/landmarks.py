@@ -20,7 +20,9 @@ _GATE = 13.8  # chi-squared of two: a sound feature passes 999 times in 1,000
 _ROUNDS = 4  # of taking the worst features out
 _MEDIAN = 2 * math.log(2)  # of chi-squared of two
 _NOISE_MEMORY = 0.8  # for each frame
+_BEST, _UNTRIED, _WORST = 0.3, 1.5, 6.0  # a landmark's own noise, over the usual
 _MOST_NOISE_PX = 1.5
+_CLUSTER_HEIGHTS = 0.1  # landmarks that lie so close together show no slope
 _FEWEST = 5
 _MIN_DESCENT = 0.2  # of a ray, for it to start a landmark
 _COLUMNS = np.arange(at.LANDMARKS.start, at.LANDMARKS.stop).reshape(-1, 3)
@@ -30,6 +32,7 @@ _NOTHING = np.zeros((len(WATCHED), len(WATCHED)))
 class Landmarks:
     def __init__(self, noise_px: float) -> None:
         self.noise_px = noise_px  # measured in flight, as vibration and blur set it
+        self._own = np.ones(FEATURES)  # each landmark's noise over that. One on a tree is worse than one on a road.
         self.nis: tuple[float, int] | None = None  # of the last update, and its degrees of freedom
         self.explained = _NOTHING  # what that took off the covariance of the states that `surface` watches
         self.slope = 0.0  # of the ground in view, beyond the elevation model's
@@ -48,8 +51,10 @@ class Landmarks:
         residual, jacobian, _, jitter = _project(state, exposure, features, known)
         across = state.p @ jacobian.T
         spread = jacobian @ across + jitter @ jitter.T
-        spread.flat[:: len(spread) + 1] += (self.noise_px * features.pixel_rad) ** 2
-        rows, information = self._consistent(state, residual, spread)
+        spread.flat[:: len(spread) + 1] += (
+            self._own[features.slots[known]] * self.noise_px * features.pixel_rad
+        ).repeat(2) ** 2
+        rows, information = self._consistent(state, residual, spread, features.slots[known])
         refused = np.zeros(FEATURES, bool)
         refused[features.slots[known]] = True
         agreed = len(rows) >= max(2 * _FEWEST, len(known) // 2)
@@ -65,7 +70,7 @@ class Landmarks:
         state.drop_landmarks(refused)
         return agreed
 
-    def _consistent(self, state: State, residual: Array, spread: Array) -> tuple[Array, Array]:
+    def _consistent(self, state: State, residual: Array, spread: Array, slots: Array) -> tuple[Array, Array]:
         """The rows of the features that agree with the state and with each other, and the inverse of their spread."""
         alone = _lengths2(residual, spread)
         rows = np.flatnonzero((alone < 2 * _GATE).repeat(2))
@@ -78,9 +83,16 @@ class Landmarks:
             if against_others.max() <= limit or attempt == _ROUNDS - 1:
                 noise_px = self.noise_px * math.sqrt(_NOISE_MEMORY + (1 - _NOISE_MEMORY) * min(typical, 9))
                 self.noise_px = min(max(noise_px, _least_px(state)), _MOST_NOISE_PX)
+                self._grade(slots[rows[::2] // 2], against_others / 2 / max(typical, 1e-3))
                 break
             rows = rows[(against_others <= max(limit, against_others.max() / 3)).repeat(2)]
         return rows, information
+
+    def _grade(self, slots: Array, misfits: Array) -> None:
+        """`misfits` are 1 on average for landmarks whose own noise is right."""
+        own = self._own.copy()
+        own[slots] *= np.sqrt(_NOISE_MEMORY + (1 - _NOISE_MEMORY) * misfits)
+        self._own = own.clip(_BEST, _WORST)
 
     def start(self, state: State, exposure: Exposure, features: Features) -> None:
         """Make landmarks of the new features, which are taken to lie near the ground."""
@@ -117,18 +129,23 @@ class Landmarks:
         shared = (by_image @ jitter.reshape(len(new), 2, -1)).reshape(columns.size, -1)
         state.p[np.ix_(columns.ravel(), columns.ravel())] += shared @ shared.T
         state.active[slots] = True
+        self._own = self._own.copy()
+        self._own[slots] = _UNTRIED
 
     def _measure_slope(self, state: State) -> None:
         points = state.landmarks[state.active]
         if len(points) >= 2 * _FEWEST:
             rises = -points[:, 2] - state.terrain.elevation(points[:, :2] + state.x[at.CARRIED])
-            gradient = np.linalg.lstsq(points[:, :2] - points[:, :2].mean(0), rises - rises.mean(), rcond=0.1)[0]
+            places = points[:, :2] - points[:, :2].mean(0)
+            ridge = np.eye(2) * len(points) * (_CLUSTER_HEIGHTS * state.above_ground_m) ** 2
+            gradient = np.linalg.solve(places.T @ places + ridge, rises @ places)
             self.slope = min(math.hypot(*gradient.tolist()), 1.0)
 
     def creep(self, state: State, moved_m: float, height_m: float) -> None:
         """A feature is a patch, not a point. It slides as trees and roofs shift within it, which its noise shows."""
         noise = state.noise
         share = min(noise.creep_per_px * self.noise_px, noise.most_creep) if state.own_tilt else noise.logged_creep
+        share = share * self._own[state.active].repeat(3)
         state.widen(_COLUMNS[state.active].ravel(), share * math.sqrt(moved_m * height_m))
 
 
@@ -139,7 +156,7 @@ def _least_px(state: State) -> float:
 
 
 def _project(state: State, exposure: Exposure, features: Features, which: Array) -> tuple[Array, Array, Array, Array]:
-    """Residuals (2N,), the Jacobian (2N, SIZE), its part (N, 2, 3) for each point, and the jitter (2N, 4)."""
+    """Residuals (2N,), the Jacobian (2N, SIZE), its part (N, 2, 3) for each point, and the jitter (2N, 7)."""
     slots, rows, count = features.slots[which], features.rows[which, None], len(which)
     arms = state.landmarks[slots] - exposure.position
     arms[:, :2] += state.x[at.CARRIED]
@@ -156,7 +173,9 @@ def _project(state: State, exposure: Exposure, features: Features, which: Array)
     jacobian[:, at.FOCAL] = expected = image.ravel() * exposure.zoom
     jacobian[:, at.READOUT] = (by_point @ sweep[:, :, None]).ravel()
     jacobian[np.arange(2 * count).reshape(-1, 2, 1), _COLUMNS[slots, None]] = by_point
-    return features.rays[which, :2].ravel() - expected, jacobian, by_point, by_pose @ exposure.jitter
+    sheared = by_pose[:, 3:] * (rows.repeat(2, 0) * (state.x[at.READOUT] * exposure.rate_sigma))
+    jitter = np.concatenate([by_pose @ exposure.jitter, sheared], 1)
+    return features.rays[which, :2].ravel() - expected, jacobian, by_point, jitter
 
 
 def _lengths2(pairs: Array, matrix: Array) -> Array:

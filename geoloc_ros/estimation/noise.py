@@ -19,7 +19,7 @@ class Noise:
     accelerometer_bias_m_s2: float = 0.12
     accelerometer_walk: float = 3e-3  # m/s² per √s
     least_accelerometer: float = 5e-3  # m/s per √s
-    scale_error: float = 0.005  # of each sensor's scale and axes, per √s
+    scale_error: float = 0.007  # of each sensor's scale and axes, per √s
     first_tilt_rad: float = radians(2)  # the autopilot's, which starts ours
     axes_rad: float = radians(0.15)  # between the gyro's axes and the accelerometer's, which no flight reveals
 
@@ -69,15 +69,15 @@ class Noise:
     lens_height_m: float = 0.25  # above the ground, when landed
 
     # Tracked features, in pixels of the tracker's view.
-    least_feature_px: float = 0.012
+    least_feature_px: float = 0.015
     first_feature_px: float = 0.25
-    creep_per_px: float = 0.2  # by which a feature slides on the ground, in heights per √height flown
+    creep_per_px: float = 0.1  # by which a feature slides on the ground, in heights per √height flown
     most_creep: float = 0.005
     # With no gyro to hold them, errors of the lens would bend the tilt. So features then count for much less.
     logged_creep: float = 0.02
     logged_feature_px: float = 0.1
     unknown_tilt_feature_px: float = 0.5
-    landmark_depth: float = 0.15  # of a new one about the ground, in heights
+    landmark_depth: float = 0.08  # of a new one about the ground, in heights
 
     # The ground.
     relief_m2_per_m: float = 0.08  # with no elevation model: 3 m of rise or fall in 100 m

@@ -8,14 +8,17 @@ from geoloc_ros.estimation import state as at
 from geoloc_ros.estimation.state import Innovation, State
 from geoloc_ros.estimation.step import Step
 from geoloc_ros.sensors.ground import WASH_M
+from geoloc_ros.sensors.samples import GRAVITY
 
 _AVERAGED_S = np.array([[0.3], [3.0]])
 _PUSH_M_S2, _TURN_RAD_S = 0.2, 0.03  # more than idling rotors leave in the shorter average
-_FLOW_RAD_S, _CALM_RAD_S = math.radians(3), math.radians(1)  # with no IMU: that ends a stand, and that resumes it
+# The image's net motion over about two seconds, so that grass may wave: what ends a stand, and what resumes one.
+_SLID_S, _SLID_RAD, _CALM_RAD = 2.0, math.radians(2), math.radians(1)
 _LAG_S, _LEVEL_M_S = 1.0, 1.5  # of the barometer
 _MOTIONLESS_RAD_S, _MOTIONLESS_S = math.radians(0.1), 3.0  # no hover is so steady
 _LOW_M, _SLOW_M_S = 5.0, 0.7
 _MISJUDGED_M = 15.0
+_UNNOTICED_M_S = 0.2
 _AWAY_M = 2.0
 _SIGMAS = 3.0
 _STILL_M_S, _STILL_RAD_S = 0.02, 0.003
@@ -26,6 +29,7 @@ class Standing:
         self._stood_m: float | None = None  # the barometer's height when the stand began; None while there is none
         self._means, self._heard_s = np.zeros((2, 6)), 0.0  # of the IMU's readings, over `_AVERAGED_S`
         self._motionless_s = 0.0
+        self._slid = np.zeros(3)
         self._moved = np.zeros(3)  # since it last stood
         self._lagging_m, self._has_stood = 0.0, False
         self.away = False  # it has flown or been carried since then
@@ -36,7 +40,7 @@ class Standing:
         self._lagging_m += (height_m - self._lagging_m) * min(step.dt_s / _LAG_S, 1)
         if not step.landed:
             self._stood_m, self.away, self._has_stood = None, True, False
-            self._motionless_s = self._heard_s = 0.0
+            self._motionless_s, self._heard_s, self._slid = 0.0, 0.0, np.zeros(3)
             return False
         if self._disturbed(step):
             self._stood_m = None
@@ -52,17 +56,18 @@ class Standing:
         return self._stood_m is not None
 
     def _disturbed(self, step: Step) -> bool:
-        flow_rad_s = step.flow_rad / max(step.dt_s, 1e-3)
+        self._slid = (self._slid * math.exp(-step.dt_s / _SLID_S) + step.flow).clip(-2 * _SLID_RAD, 2 * _SLID_RAD)
+        flow_rad_s, sliding = math.hypot(*step.flow) / step.dt_s, math.hypot(*self._slid) > _SLID_RAD
         steady = max(flow_rad_s / 10, math.hypot(*step.logged_rate.tolist())) < _MOTIONLESS_RAD_S and not step.broken
         self._motionless_s = self._motionless_s + step.dt_s if steady and not step.alone else 0.0
         if step.increments is None:
-            return flow_rad_s > _FLOW_RAD_S
+            return sliding
         for increment in step.increments:
             self._heard_s += increment.dt_s
             reading = np.concatenate([increment.rate, increment.force])
             self._means += (reading - self._means) * increment.dt_s / np.minimum(_AVERAGED_S, self._heard_s)
         quick, slow = self._means
-        return math.hypot(*quick[:3]) > _TURN_RAD_S or math.dist(quick[3:], slow[3:]) > _PUSH_M_S2
+        return sliding or math.hypot(*quick[:3]) > _TURN_RAD_S or math.dist(quick[3:], slow[3:]) > _PUSH_M_S2
 
     def _plausible(self, state: State, step: Step, matched: bool) -> bool:
         sigmas = np.sqrt(state.p.diagonal()[at.VELOCITY])
@@ -70,7 +75,7 @@ class Standing:
         low = state.above_ground_m < _LOW_M + min(_SIGMAS * state.above_ground_sigma_m, _MISJUDGED_M)
         unwatched = step.alone and abs(step.height_m or 0) <= WASH_M
         level = abs((step.height_m or 0) - self._lagging_m) < _LAG_S * _LEVEL_M_S
-        calm = step.flow_rad < _CALM_RAD_S * step.dt_s or state.body is not None or not self._has_stood
+        calm = math.hypot(*self._slid) < _CALM_RAD or not self._has_stood
         return bool(
             unwatched or (slow and low and level and calm) or (self._motionless_s >= _MOTIONLESS_S and not matched)
         )
@@ -93,3 +98,12 @@ def stand(state: State, step: Step) -> None:
     ground_m = float(state.terrain.elevation(x[at.PLACE]))
     state.reset(at.TAKEOFF, noise.lens_height_m / 2, x[at.DOWN] + ground_m + noise.lens_height_m)
     state.reset(at.CURRENT, 0.0, 0.0)
+
+
+def doubt_motion(state: State) -> None:
+    """A stand ends only once the motion shows. Until then, a gentle push has been taken for a tilt."""
+    state.widen(at.VELOCITY, _UNNOTICED_M_S)
+    state.widen(at.TAKEOFF, state.above_ground_m / 2 + state.noise.lens_height_m)
+    if state.body is not None:
+        state.widen(at.TILT, _PUSH_M_S2 / GRAVITY)
+        state.widen(at.ACCELEROMETER_BIAS.stop - 1, _PUSH_M_S2 / 2)

@@ -98,6 +98,7 @@ class State:
         self.x, self.p = np.zeros(SIZE), np.zeros((SIZE, SIZE))
         self.body: Array | None = None  # ned_from_body of the IMU, while there is one
         self.ids = np.full(FEATURES, -1)  # of the feature in each landmark's slot
+        self._shifted = np.zeros(SIZE)
         self.active = np.zeros(FEATURES, bool)
 
     def copy(self) -> "State":
@@ -211,20 +212,22 @@ class State:
 
     def shift(self, change: Array) -> None:
         """Add a correction to the state."""
-        if self.active.any():
-            self._transport(change)
         self.x += change
+        self._shifted = self._shifted + change
         if self.body is not None:
             self.body = turn(self.x[ATTITUDE]) @ self.body
         self.x[ATTITUDE] = 0
 
-    def _transport(self, change: Array) -> None:
+    def transport(self) -> None:
         """Keep the covariance's doubts pointing where a camera cannot see: scale, rotation, and depth against focus.
 
         Those directions depend on the estimate. Left where they were, they would seem to be observed a little more
         at each update, and the filter would grow sure of a scale and a tilt that are wrong. An invariant filter
-        does the same by its choice of errors.
+        does the same by its choice of errors. Call this before landmarks are added, for all the corrections since.
         """
+        change, self._shifted = self._shifted, np.zeros(SIZE)
+        if not self.active.any():
+            return
         carrier, downs = self.carrier, _INDICES[LANDMARKS][2::3][self.active]
         axis = carrier @ self.extrinsics.carrier_from_camera[:, 2]
         arms = self.landmarks[self.active].mean(0) + self.x[_CARRIED] - self.x[POSITION]

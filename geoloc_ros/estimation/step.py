@@ -60,7 +60,8 @@ class Step:
     focal: float = 0.0  # the log of the focal scale with which the image was measured
     features: Features | None = None
     followed: bool = False  # features of an earlier frame were found again
-    flow_rad: float = 0.0  # how far they moved in the image since the last frame
+    # By how much they moved in the image since the last frame, in radians: forward, right and outward.
+    flow: Array = field(default_factory=lambda: np.zeros(3))
     broken: bool = False  # a sharp frame that shows nothing of the last one
     discredited: bool = False  # most features so far have turned out to be on the lens
     refusal: Refusal | None = None

@@ -111,7 +111,8 @@ class Tracker:
         """Note what the flow found, and give the heading and its added variance in the light of it."""
         assert self._key is not None
         self._key.take(fit)
-        step.followed, step.flow_rad = True, float(np.abs(fit.rays - self._rays[fit.found]).sum(1).mean())
+        now, before = fit.rays[:, :2], self._rays[fit.found, :2]
+        step.followed, step.flow = True, np.append((now - before).mean(0), (now.std(0) - before.std(0)).sum())
         self._rays[fit.found] = fit.rays
         north, east, down = fit.pose.position.tolist()
         place = np.array([north, east, math.log(-down)])

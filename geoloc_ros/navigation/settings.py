@@ -38,7 +38,8 @@ class Settings(BaseModel):
         None,
         ge=1,
         le=1000,
-        description="The sigma at which coast becomes lost. Default: 15 m or 5% of the height, whichever is more.",
+        description="The sigma at which coast becomes lost. "
+        "Default: the most of 15 m, 5% of the height and 2.5 s of airspeed.",
     )
     calibration: Path | None = Field(
         None, description="A file from geoloc calibrate. What it measured replaces these settings."

@@ -36,7 +36,7 @@ def drawn(seed, attitude="own", readout_s=0.0):
 
     body = tilted(rng.uniform(0, 360))
     logged = Attitude(body @ tilted(20), airframe=body) if attitude == "gimbal" else Attitude(body)
-    lever_arm_m = rng.uniform(-1, 1, 3) * (attitude != "gimbal")
+    lever_arm_m = rng.uniform(-1, 1, 3)
     state = State(FLAT, Extrinsics(tilted(rng.uniform(0, 360)), lever_arm_m), logged, NOISE)
     state.body, x = None if attitude == "logged" else body, state.x
     x[: at.MOVING.stop] = rng.uniform(-0.004, 0.004, at.MOVING.stop)

@@ -36,7 +36,7 @@ class Pad:
             self.position = self.position + self._velocity * 0.1
             height_m = -self.position[2] + wash_m + self._rng.normal(0, 0.05)
             step = Step(self.t_s, 0.1, self.t_s, height_m, Attitude(np.eye(3)), landed=True, followed=True)
-            step.flow_rad = np.linalg.norm(self._velocity) * 0.1 / (0.25 - self.position[2])
+            step.flow = np.array(self._velocity) * 0.1 / (0.25 - self.position[2])
             if self._imu:
                 readings = np.r_[GYRO_BIAS, np.subtract(acceleration, (0, 0, GRAVITY))]
                 readings = readings + self._rng.normal(0, np.repeat([0.005, 0.1], 3), (10, 6))

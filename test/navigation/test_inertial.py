@@ -119,3 +119,9 @@ def test_nav_sat_fix_has_a_fix_only_once_later_matches_have_confirmed_the_first(
     assert fix_message(None, first.estimate.position).status.status is messages.NavSatStatus.STATUS_NO_FIX
     assert last.estimate.position.confirmed and not last.withheld
     assert fix_message(None, last.estimate.position).status.status is messages.NavSatStatus.STATUS_FIX
+
+
+def test_with_the_imu_a_flag_that_sticks_through_take_off_does_not_hold_the_fix_on_the_pad(accompany):
+    flight = recorded(17, [(0, 0, 60), (100, 0, 60)], takeoff=True, faults=Faults(landed_flag="stuck"))
+    position = accompany(flight, start=flight.plane.to_geodetic(0, 0)).outcomes[-1].estimate.position
+    assert (position.height_m, position.above_ground_m) == pytest.approx([flight.pairs[-1][1].height_m] * 2, abs=3)
