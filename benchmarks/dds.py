@@ -123,7 +123,7 @@ def measure(seconds, folder):
     from geoloc_ros.sim.demo import write_map
 
     localizer = ["-m", "geoloc_ros.nodes.localizer", "--ros-args", "-p", f"map:={write_map(folder / 'demo')}"]
-    localizer += ["-p", f"state_file:={folder / 'state.json'}"]
+    localizer += ["-p", f"state_file:={folder / 'state.json'}", "-p", f"learned:={folder}"]
     bridge = ["-m", "geoloc_ros.nodes.autopilot_bridge"]
     aircraft = Aircraft(seconds)
     frames = len(aircraft.ticks)

@@ -10,7 +10,9 @@ from geoloc_ros.arrays import Array
 from geoloc_ros.estimation import matches, propagation
 from geoloc_ros.estimation import state as at
 from geoloc_ros.estimation.air import Air
+from geoloc_ros.estimation.attitude import LOST_TILT_RAD, LoggedTilt, fall_back, take_up_imu
 from geoloc_ros.estimation.barometer import Barometer, pressure_sigma_m
+from geoloc_ros.estimation.calibration import Priors, SelfCalibration
 from geoloc_ros.estimation.camera import Exposure
 from geoloc_ros.estimation.compass import observe_heading
 from geoloc_ros.estimation.landmarks import Landmarks
@@ -20,35 +22,18 @@ from geoloc_ros.estimation.standing import doubt_motion, stand
 from geoloc_ros.estimation.state import Extrinsics, Innovation, State
 from geoloc_ros.estimation.step import Step
 from geoloc_ros.estimation.surface import InertiaTest, MapTest, allow_current
-from geoloc_ros.geometry.attitude import turn, turn_vector, yaw_between
+from geoloc_ros.geometry.attitude import turn_vector
 from geoloc_ros.geometry.terrain import Terrain
 from geoloc_ros.registration.pose import Match
 from geoloc_ros.sensors.preintegration import Increment
 
-_VIDEO_S = 0.55  # between frames, at most, for the camera's timing and focal length to show
-_LOST_TILT_RAD = math.radians(8)  # the sigma beyond which our own tilt starts afresh from the logged one
-_DRIFT_MEMORY_S = 30.0
 _PATIENCE = 2  # frames in a row whose features contradict the state
 _DOUBT_S = 3.0  # over which the doubt about the ground grows, once the map stops vouching for it
 _UNMATCHED_SPEED = 0.2  # flow overstates the speed over a cloud, which is nearer than the ground
 _LEAST_VIEW_M = 30.0
 _COMPASS_EVERY_S = 0.45
-_RETIMING_S = 0.7
-_EARLIEST_S, _LATEST_S = 0.15, 0.6  # that the delay can be, from the one given
 _SKIMMING_M = 3.0
 _HILL_HEIGHTS = 2.0  # for how far a slope goes on
-
-
-@dataclass(frozen=True)
-class Priors:
-    """What is known of the camera before the flight: values, and their sigmas."""
-
-    mount_sigma_rad: float
-    focal_sigma: float
-    delay_s: float
-    delay_sigma_s: float
-    readout_s: float
-    readout_sigma_s: float
 
 
 @dataclass(frozen=True)
@@ -67,23 +52,21 @@ class Filter:
     ) -> None:
         """It starts at the origin of a frame of its own, until it is put somewhere on the map."""
         self.state = state = State(terrain, extrinsics, first.attitude, noise)
-        self.step, self._priors = first, priors
+        self.step, self.calibration, self._logged_tilt = first, SelfCalibration(priors), LoggedTilt(noise.drift_rad)
         self.barometer, self._air = Barometer(), Air()
         self._inertia_test, self._map_test = InertiaTest(), MapTest()
         self.following = True  # features are used
         self.misled = False  # they have just been found to move
-        self._on_trial, self._retimed_s, self._unsteered_s = False, 0.0, 0.0
+        self._on_trial, self._contradicted, self._unsteered_s = False, 0, 0.0
         self.landmarks = Landmarks(noise.first_feature_px)
         self.moved_m = 0.0  # new ground in the last step
-        self.calibrating = self.had_imu = self._matched = False
-        self._contradicted, self._drift_rad2 = 0, noise.drift_rad**2
         state.x[at.DELAY], state.x[at.READOUT], state.x[at.DRAG] = priors.delay_s, priors.readout_s, noise.drag_per_s
         for part, sigma in (
             (at.VELOCITY, np.array([noise.speed_m_s, noise.speed_m_s, noise.climb_m_s])),
             (at.ACCELERATION, np.array(noise.acceleration_m_s2)),
             (at.GYRO_BIAS, noise.gyro_bias_rad_s),
             (at.ACCELEROMETER_BIAS, noise.accelerometer_bias_m_s2),
-            (at.DRIFT, self._drift()[0]),
+            (at.DRIFT, self._logged_tilt.drift(state)[0]),
             (at.YAW, noise.compass_rad),
             (at.MOUNT_TILT, noise.learned_mount * priors.mount_sigma_rad),
             (at.HEIGHT_SCALE, noise.height_scale),
@@ -100,7 +83,7 @@ class Filter:
     def copy(self) -> "Filter":
         twin = copy.copy(self)
         twin.state = self.state.copy()
-        for part in ("barometer", "landmarks", "_air", "_inertia_test", "_map_test"):
+        for part in ("barometer", "landmarks", "calibration", "_air", "_logged_tilt", "_inertia_test", "_map_test"):
             setattr(twin, part, copy.copy(getattr(self, part)))
         return twin
 
@@ -135,70 +118,21 @@ class Filter:
         self._see(step)
 
     def _choose_attitude(self, step: Step) -> None:
-        """Take up the IMU when it comes, and fall back to the logged attitude when it goes, both without a step."""
+        """Take up the IMU when it comes, and fall back to the logged attitude when it goes."""
         state = self.state
-        if self.inertial and (step.increments is None or state.sigma(at.TILT) > _LOST_TILT_RAD):
-            self._fall_back(step.imu_faulty)
+        if self.inertial and (step.increments is None or state.sigma(at.TILT) > LOST_TILT_RAD):
+            fall_back(state, step.imu_faulty)
+            if not self.following:
+                self.follow(state.noise.current_m_s)
         elif not self.inertial and step.increments and (step.followed or step.landed):
-            self._take_up_imu()
+            take_up_imu(state)
+            self.calibration.hear_imu(state, self.step)
         if self.inertial and state.sigma(at.GROUND_VELOCITY) > 2 * state.noise.speed_m_s:  # no aircraft is so fast
             state.reset(at.GROUND_VELOCITY, state.noise.speed_m_s, 0.0)
-        if step.followed and step.dt_s <= _VIDEO_S and not self.calibrating:
-            self.calibrating, priors = True, self._priors
-            self._doubt(
-                {at.FOCAL: priors.focal_sigma, at.READOUT: priors.readout_sigma_s, at.DELAY: priors.delay_sigma_s}
-            )
+        self.calibration.hear_frame(state, self.step, step)
         tilt_was_known, state.logged = state.logged.tilt_known, step.attitude
         if step.attitude.tilt_known != tilt_was_known:
-            state.reset(at.DRIFT, self._drift()[0], 0.0)
-
-    def _doubt(self, sigmas: dict[int, float]) -> None:
-        """Widen the priors of the calibration. What was measured with it so far is then as much in doubt."""
-        state = self.state
-        state.restart_landmarks()
-        for index, sigma in sigmas.items():
-            change = np.eye(1, at.SIZE, index)[0] * sigma
-            change = matches.unseen(state, self.exposure, change) if self._matched else change
-            state.p += np.outer(change, change)
-
-    def _take_up_imu(self) -> None:
-        state, noise = self.state, self.state.noise
-        state.body = state.correction @ state.logged.body
-        state.derive(at.ATTITUDE, np.eye(3, at.SIZE, at.LOGGED_ATTITUDE.start))
-        if not self.had_imu or not state.own_tilt:
-            self._doubt(dict.fromkeys(range(at.TILT.start, at.TILT.stop), noise.first_tilt_rad))
-        if not self.had_imu and state.own_tilt:
-            self._doubt(
-                dict.fromkeys(range(at.MOUNT.start, at.MOUNT.stop), noise.inertial_mount * self._priors.mount_sigma_rad)
-            )
-        self.had_imu = True
-
-    def _fall_back(self, faulty: bool) -> None:
-        state = self.state
-        assert state.body is not None
-        if state.own_tilt:
-            yaw = yaw_between(state.logged.carrier, state.body)
-            state.x[at.YAW] = yaw
-            state.x[at.DRIFT] = turn_vector(state.body @ (turn((0.0, 0.0, yaw)) @ state.logged.carrier).T)[:2]
-            state.derive(at.LOGGED_ATTITUDE, np.eye(3, at.SIZE, at.ATTITUDE.start))
-            if faulty or state.sigma(at.TILT) > _LOST_TILT_RAD:
-                state.widen(at.PLACE, math.hypot(*state.x[at.DRIFT]) * state.above_ground_m)
-                state.reset(at.DRIFT, state.noise.first_tilt_rad, 0.0)
-        if faulty:
-            state.restart_landmarks()
-            state.widen(at.VELOCITY, state.noise.climb_m_s)
-        state.body = None
-        if not self.following:
-            self.follow(state.noise.current_m_s)
-        state.reset(at.ATTITUDE, 0.0)
-        state.reset(at.ACCELERATION, np.array(state.noise.acceleration_m_s2), 0.0)
-
-    def _drift(self) -> tuple[float, float]:
-        """The logged tilt's passing error in radians, and the seconds that it lasts."""
-        noise = self.state.noise
-        if self.state.logged.tilt_known:
-            return max(math.sqrt(self._drift_rad2), noise.drift_rad), noise.drift_s
-        return noise.unknown_tilt_rad, noise.unknown_tilt_s
+            state.reset(at.DRIFT, self._logged_tilt.drift(state)[0], 0.0)
 
     @property
     def _slope_sigma(self) -> float:
@@ -210,14 +144,14 @@ class Filter:
         dt_s = min(dt_s, 0.1) if step.landed and self.step.landed and not self.inertial else dt_s
         if self.inertial and step.increments is not None:
             motion, state.body = propagation.by_imu(transition, state, step.increments)
-            self._compare_tilt(dt_s)
+            self._logged_tilt.compare(state, dt_s)
         else:
             propagation.by_model(transition, noise, dt_s)
         axis = state.extrinsics.carrier_from_camera[:, 2]
         reach = math.hypot(*axis[:2].tolist()) / max(axis[2], 0.47)  # of the view's middle, in heights
         flown_m, climbed_m = state.speed_m_s * dt_s, abs(state.x[at.VELOCITY.start + 2]) * dt_s
         self.moved_m = flown_m + abs(step.turned_rad) * reach * height_m
-        drift_rad, drift_s = self._drift()
+        drift_rad, drift_s = self._logged_tilt.drift(state)
         transition.fade(at.DRIFT, drift_rad, dt_s / drift_s)
         transition.fade(at.PRESSURE, pressure_sigma_m(state), dt_s / noise.pressure_s)
         transition.walk(at.TAKEOFF, noise.barometer_m2_per_s * dt_s)
@@ -235,26 +169,19 @@ class Filter:
         relief = noise.relief_on_model_m2_per_m if self.state.terrain.known else noise.relief_m2_per_m
         transition.walk(at.TAKEOFF, max(relief, self.landmarks.slope**2 * _HILL_HEIGHTS * height_m) * moved_m)
 
-    def _compare_tilt(self, dt_s: float) -> None:
-        """Learn how far the logged tilt wanders, against the day that we must fall back on it."""
-        state = self.state
-        if state.body is not None and state.own_tilt and state.logged.tilt_known:
-            apart = state.body[2] - state.logged.carrier[2]
-            self._drift_rad2 += (apart @ apart / 2 - self._drift_rad2) * min(dt_s / _DRIFT_MEMORY_S, 1)
-
     def _see(self, step: Step) -> None:
         state, features = self.state, step.features
         if step.discredited:
-            self.state.restart_landmarks()
+            state.restart_landmarks()
             state.widen(at.GROUND_VELOCITY, state.noise.speed_m_s)
         if step.alone:
-            self.state.restart_landmarks()
+            state.restart_landmarks()
         if features is None or not (self.barometer.heard and self.following):
             return
         self._map_test.advance(state, step.dt_s)
         before, body = state.x.copy(), state.body
         agreed = self.landmarks.observe(state, self.exposure, features)
-        self._retime(state.x[at.DELAY] - before[at.DELAY], step.dt_s)
+        self.calibration.retime(state, state.x[at.DELAY] - before[at.DELAY], step.dt_s)
         self._contradicted = self._contradicted + 1 if not agreed else 0 if self.landmarks.nis else self._contradicted
         if body is not None and state.body is not None:
             change = np.append((state.x - before)[at.GROUND_VELOCITY], turn_vector(state.body @ body.T))
@@ -275,14 +202,6 @@ class Filter:
         self.state.transport()
         if step.features and self.following:
             self.landmarks.start(self.state, self.exposure, step.features)
-
-    def _retime(self, change_s: float, dt_s: float) -> None:
-        """The delay is far from linear, so it stays in doubt for as long as it keeps moving one way."""
-        state, priors = self.state, self._priors
-        self._retimed_s += change_s - self._retimed_s * min(dt_s / _RETIMING_S, 1)
-        sigma_s = min(abs(self._retimed_s), priors.delay_sigma_s) / 2
-        state.widen(at.DELAY, math.sqrt(max(sigma_s**2 - state.p[at.DELAY, at.DELAY], 0)))
-        state.x[at.DELAY] = min(max(state.x[at.DELAY], priors.delay_s - _EARLIEST_S), priors.delay_s + _LATEST_S)
 
     def stop_following(self) -> None:
         self.following = self.misled = False
@@ -310,7 +229,7 @@ class Filter:
 
     def correct(self, match: Match, widen: Array) -> None:
         """`widen` (6,) multiplies the sigma of each of the match's rows."""
-        innovation, self._matched = self.of_match(match), True
+        innovation, self.calibration.matched = self.of_match(match), True
         self.state.update(replace(innovation, covariance=innovation.covariance * np.outer(widen, widen)))
         if not self._map_test.fails(self.state):
             self._map_test.settle(self.state, matched=match.evidence >= matches.FAINT_EVIDENCE / 2)

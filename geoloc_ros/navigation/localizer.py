@@ -193,9 +193,8 @@ class Localizer:
         picture, moved_rad = Picture(frame.image, self._reporter.camera), 0.0
         if self._tracks and (self._tracks.belief in self._tracks.all or self.inertial):
             state = self._tracks.belief.state
-            least_m_s = math.dist(state.x[at.GROUND_VELOCITY], state.x[at.CURRENT]) - 2 * state.sigma(
-                at.GROUND_VELOCITY
-            )
+            over_m_s = math.dist(state.x[at.GROUND_VELOCITY], state.x[at.CURRENT])
+            least_m_s = over_m_s - 2 * state.sigma(at.GROUND_VELOCITY)
             moved_rad = least_m_s * min(frame.t_s - self._t_s, 1) / state.above_ground_m
         fault = self._health.check(picture, moved_rad)
         return None if fault else picture, fault

@@ -4,7 +4,8 @@ import math
 
 from geoloc_ros.arrays import Array
 from geoloc_ros.estimation import state as at
-from geoloc_ros.estimation.filter import Filter, Priors
+from geoloc_ros.estimation.calibration import Priors
+from geoloc_ros.estimation.filter import Filter
 from geoloc_ros.estimation.noise import NOISE
 from geoloc_ros.geometry.attitude import angles, turn
 from geoloc_ros.navigation.calibration import Calibration
@@ -27,7 +28,7 @@ def learned(given: Calibration, estimator: Filter, mount: Array) -> Calibration 
     Only with an IMU that is fixed to the camera: against the autopilot's attitude, its errors would be saved too.
     """
     state = estimator.state
-    if not (state.own_tilt and estimator.calibrating):
+    if not (state.own_tilt and estimator.calibration.timing_open):
         return None
     found = {
         name: value

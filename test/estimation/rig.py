@@ -7,8 +7,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from geoloc_ros.estimation import state as at
+from geoloc_ros.estimation.calibration import Priors
 from geoloc_ros.estimation.estimator import Estimator
-from geoloc_ros.estimation.filter import Filter, Priors
+from geoloc_ros.estimation.filter import Filter
 from geoloc_ros.estimation.state import Extrinsics
 from geoloc_ros.estimation.step import FEATURES, Attitude, Features, Step
 from geoloc_ros.geometry.grid import Grid

@@ -69,7 +69,8 @@ def main(
             write_world(out / "world", ground, progress=progress)
             vehicle = stack.enter_context(closing(Multicopter(out / "world", out / "gazebo.log")))
         start = "{:.8f},{:.8f}".format(*FRAME.to_geodetic(*WRONG_START if wrong_start else (0.0, 0.0)))
-        link = stack.enter_context(closing(Link(out, {"map": area, "start": start, "state_file": out / "state.json"})))
+        parameters = {"map": area, "start": start, "state_file": out / "state.json", "learned": out}
+        link = stack.enter_context(closing(Link(out, parameters)))
         link.start(*NODES)
         steps = list(fly(vehicle, link, log, route, KILL_AT if kill else {}, drift, seed, progress))
 
