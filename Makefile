@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The ROS tests share this environment, and cv_bridge needs numpy 1.
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check "numpy<2"
 
-.PHONY: install demo test sim
+.PHONY: install demo test test-python test-ros types sim
 
 install: .venv/installed
 
@@ -22,12 +22,20 @@ install: .venv/installed
 demo: install
 	$(BIN)/geoloc demo
 
+# The ROS tests leave a core idle much of the time, so the others run beside them, and give way to them.
 test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+	$(MAKE) --no-print-directory --jobs=2 --output-sync test-python types test-ros
+
+test-python: .venv/installed-dev
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 nice $(BIN)/pytest -q -n 2 --dist loadfile
+
+test-ros: .venv/installed-dev
 	bash test/ros/run.sh
+
+types: .venv/installed-dev
+	$(BIN)/mypy
 
 sim: install
 	bash test/gazebo/run.sh "$(ARGS)"

@@ -12,7 +12,6 @@ from benchmarks.campaign.flying import Flown
 from benchmarks.campaign.kinds import FRIENDLY, HOSTILE
 from benchmarks.table import met, rms, show
 from geoloc_ros.autopilot.sender import PERIOD_S
-from geoloc_ros.autopilot.settings import Sending
 from geoloc_ros.flights.score import OUTAGE_S, bound_m, gaps_s
 
 _RENDERING_MINUTES = 5.0
@@ -82,13 +81,8 @@ def _groups(flights: list[Flown]) -> Iterable[tuple[str, list[Flown]]]:
         groups |= {f"`{kind}`": lambda flight, kind=kind: flight.kind == kind for kind in kinds}
         groups[f"**All {name}**"] = lambda flight, kinds=kinds: flight.kind in kinds
 
-    def low(flight: Flown) -> bool:
-        """With no IMU nothing is sent from above the ceiling, so those hours say nothing of the rate of events."""
-        return not flight.hostile and flight.height_m < Sending().ceiling_m
-
-    groups["Friendly, under the ceiling"] = low
-    groups["Those on a map of another date"] = lambda flight: low(flight) and flight.dates > 1
-    groups["Those with no things added either"] = lambda flight: low(flight) and flight.dates > 1 and not flight.added
+    groups["Friendly, on a map of another date"] = lambda flight: not flight.hostile and flight.dates > 1
+    groups["Those with no things added"] = lambda flight: not (flight.hostile or flight.added) and flight.dates > 1
     groups["**All**"] = lambda flight: True
     return ((name, chosen) for name, test in groups.items() if (chosen := list(filter(test, flights))))
 

@@ -9,7 +9,7 @@ from geoloc_ros.estimation.state import State
 from geoloc_ros.geometry.attitude import turn, turn_vector, yaw_between
 
 LOST_TILT_RAD = math.radians(8)  # the sigma beyond which our own tilt starts afresh from the logged one
-_MEMORY_S = 30.0
+_MEMORY_S, _DISTRUST_S = 30.0, 2.0
 
 
 def take_up_imu(state: State) -> None:
@@ -39,9 +39,14 @@ class LoggedTilt:
     """How far it wanders. That is learned while we have our own, in case we must fall back on it."""
 
     def __init__(self, sigma_rad: float) -> None:
-        self._rad2 = sigma_rad**2
+        self._rad2, self._distrust = sigma_rad**2, 0.0
 
-    def compare(self, state: State, dt_s: float) -> None:
+    def distrust(self, state: State) -> None:
+        self._distrust = 1.0
+        state.widen(at.DRIFT, state.noise.mispaired_rad)
+
+    def advance(self, state: State, dt_s: float) -> None:
+        self._distrust *= math.exp(-dt_s / _DISTRUST_S)
         if state.body is not None and state.own_tilt and state.logged.tilt_known:
             apart = state.body[2] - state.logged.carrier[2]
             self._rad2 += (apart @ apart / 2 - self._rad2) * min(dt_s / _MEMORY_S, 1)
@@ -50,5 +55,7 @@ class LoggedTilt:
         """Its passing error in radians, and the seconds that it lasts."""
         noise = state.noise
         if state.logged.tilt_known:
-            return max(math.sqrt(self._rad2), noise.drift_rad), noise.drift_s
+            usual2, mispaired2 = max(self._rad2, noise.drift_rad**2), (self._distrust * noise.mispaired_rad) ** 2
+            lasts_s = (usual2 + mispaired2) / (usual2 / noise.drift_s + mispaired2 / noise.mispaired_s)
+            return math.sqrt(usual2 + mispaired2), lasts_s
         return noise.unknown_tilt_rad, noise.unknown_tilt_s

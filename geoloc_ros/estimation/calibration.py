@@ -59,6 +59,10 @@ class SelfCalibration:
             change = matches.unseen(state, Exposure.of(state, last), unit * sigma) if self.matched else unit * sigma
             state.p += np.outer(change, change)
 
+    def doubt_delay(self, state: State) -> None:
+        """A camera's clock can slip in flight."""
+        state.widen(at.DELAY, math.sqrt(max(state.noise.delay_s[0] ** 2 - state.p[at.DELAY, at.DELAY], 0)))
+
     def retime(self, state: State, change_s: float, dt_s: float) -> None:
         """The delay is far from linear, so it stays in doubt for as long as it keeps moving one way."""
         given_s = self.priors.delay_s

@@ -22,6 +22,7 @@ _STILL_SIGMAS = 2.5
 _KNOWN_M_S, _KNOWN_SPEED = 0.8, 0.06  # how well a trial must know the ground's velocity; the second is a share of ours
 _RIGID = 3.0  # times the features' noise on still ground. Waves and cloud change shape as they move.
 _LEAST_NOISE_PX = 0.06
+_SLIPPED_MATCHES = 8  # ground that matches the map so often is hardly moving, so the camera's clock may have slipped
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Estimator:
         self._checkpoints: tuple[_Checkpoint, ...] = ()
         self._trial: Filter | None = None
         self._trial_s = self._unseen_s = 0.0
+        self._unfollowed_matches = 0
+        self.setbacks = 0  # times that the features have defied the IMU
 
     @property
     def state(self) -> State:
@@ -66,6 +69,9 @@ class Estimator:
             self._try(step)
 
     def correct(self, match: Match, widen: Array) -> None:
+        self._unfollowed_matches = 0 if self.filter.following else self._unfollowed_matches + 1
+        if self._unfollowed_matches == _SLIPPED_MATCHES:
+            self.filter.calibration.doubt_delay(self.state)
         self.filter.correct(match, widen)
         self._remember((match, widen))
 
@@ -80,7 +86,7 @@ class Estimator:
             self._checkpoints = (*past[1 - _CHECKPOINTS : -1], *ended, _Checkpoint(now.copy()))
 
     def _go_back(self) -> None:
-        past, self._checkpoints = self._checkpoints, ()
+        past, self._checkpoints, self.setbacks = self._checkpoints, (), self.setbacks + 1
         self.filter = past[0].filter.copy() if past else self.filter
         self.filter.stop_following()
         for event in (event for checkpoint in past for event in checkpoint.since):

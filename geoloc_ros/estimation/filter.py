@@ -21,7 +21,7 @@ from geoloc_ros.estimation.propagation import Transition
 from geoloc_ros.estimation.standing import doubt_motion, stand
 from geoloc_ros.estimation.state import Extrinsics, Innovation, State
 from geoloc_ros.estimation.step import Step
-from geoloc_ros.estimation.surface import InertiaTest, MapTest, allow_current
+from geoloc_ros.estimation.surface import WATCHED, InertiaTest, MapTest, allow_current
 from geoloc_ros.geometry.attitude import turn_vector
 from geoloc_ros.geometry.terrain import Terrain
 from geoloc_ros.registration.pose import Match
@@ -144,9 +144,9 @@ class Filter:
         dt_s = min(dt_s, 0.1) if step.landed and self.step.landed and not self.inertial else dt_s
         if self.inertial and step.increments is not None:
             motion, state.body = propagation.by_imu(transition, state, step.increments)
-            self._logged_tilt.compare(state, dt_s)
         else:
             propagation.by_model(transition, noise, dt_s)
+        self._logged_tilt.advance(state, dt_s)
         axis = state.extrinsics.carrier_from_camera[:, 2]
         reach = math.hypot(*axis[:2].tolist()) / max(axis[2], 0.47)  # of the view's middle, in heights
         flown_m, climbed_m = state.speed_m_s * dt_s, abs(state.x[at.VELOCITY.start + 2]) * dt_s
@@ -193,9 +193,19 @@ class Filter:
                 self.misled, self._contradicted, self._inertia_test = False, 0, InertiaTest()
         elif self._contradicted >= _PATIENCE:
             allow_current(state, math.hypot(state.noise.current_m_s, state.speed_m_s))
+        elif self._inertia_test.fails(step.dt_s, (state.x - before)[WATCHED], self.landmarks.explained):
+            self._doubt_pairing()
         if not self._on_trial:
             self._map_test.settle(state, matched=False)
         self.start_landmarks(step)
+
+    def _doubt_pairing(self) -> None:
+        """No aircraft moves as the features say. So the logged attitude is wrong, or is that of another instant."""
+        self._inertia_test = InertiaTest()
+        self._logged_tilt.distrust(self.state)
+        self.calibration.doubt_delay(self.state)
+        self.state.restart_landmarks()
+        self.state.widen(at.GROUND_VELOCITY, self.state.noise.climb_m_s)
 
     def start_landmarks(self, step: Step) -> None:
         """Of the last step's new features."""

@@ -28,6 +28,8 @@ class Noise:
     drift_s: float = 20.0
     unknown_tilt_rad: float = radians(10)
     unknown_tilt_s: float = 10.0
+    mispaired_rad: float = radians(4)  # once the images contradict it: what a multicopter rocks in a few frames
+    mispaired_s: float = 1.0
     jitter_rad: float = radians(0.06)
     compass_rad: float = radians(5)
     compass_rad2_per_s: float = radians(0.1) ** 2

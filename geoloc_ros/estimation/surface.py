@@ -12,6 +12,7 @@ WATCHED = np.r_[at.GROUND_VELOCITY, at.ATTITUDE]
 _MEMORIES_S = np.array([0.5, 2.5])
 _GATE = 45.0  # chi-squared of five, which chance passes once in a hundred million
 _MATTERS = np.array([0.25, 0.25, *np.radians([0.15, 0.15, 0.5])])  # m/s and radians
+_FLOOR = np.diag((_MATTERS / 100) ** 2)
 
 _NARROW_M_S = 1e-3
 _ONSET_EVERY_S = 3.0
@@ -27,7 +28,7 @@ class InertiaTest:
 
     def __init__(self) -> None:
         self._sums = np.zeros((len(_MEMORIES_S), len(WATCHED)))
-        self._covariances = np.tile(np.diag(_MATTERS**2) * 1e-4, (len(_MEMORIES_S), 1, 1))
+        self._covariances = np.zeros((len(_MEMORIES_S), len(WATCHED), len(WATCHED)))
 
     def fails(self, dt_s: float, change: Array, covariance: Array) -> bool:
         """`change` is a correction of the `WATCHED` states, and `covariance` what it took off theirs."""
@@ -37,7 +38,7 @@ class InertiaTest:
         large = (np.abs(self._sums) > _MATTERS).any(1)
         if not large.any():
             return False
-        lengths2 = self._sums[:, None] @ np.linalg.solve(self._covariances, self._sums[:, :, None])
+        lengths2 = self._sums[:, None] @ np.linalg.solve(self._covariances + _FLOOR, self._sums[:, :, None])
         return bool((large & (lengths2.ravel() > _GATE)).any())
 
 

@@ -16,7 +16,14 @@ from geoloc_ros.flights.options import FlightOptions
 from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.geometry.geodesy import LatLon, is_place
 from geoloc_ros.navigation.messages import Frame
-from geoloc_ros.sensors.samples import GPS_COLUMNS, Velocity, no_samples, receiver_samples
+from geoloc_ros.sensors.samples import (
+    GPS_COLUMNS,
+    IMU_DECIMALS,
+    READING_DECIMALS,
+    Velocity,
+    no_samples,
+    receiver_samples,
+)
 from geoloc_ros.tables import NumberTable, Table, number_cell
 
 _ANGLES = ("yaw_deg", "pitch_deg", "roll_deg")
@@ -25,7 +32,7 @@ _VELOCITY = ("vn", "ve", "vd")
 # Cells that need no column.
 _USUAL = {"landed": "0", "airspeed_m_s": "", "zoom": "1.0000"} | dict.fromkeys((*_VELOCITY, *_AIRFRAME), "")
 _GPS_NEAR_S = 60.0  # a receiver may be heard only before take-off
-_DECIMALS = {"lat": 9, "lon": 9, "sigma_m": 3, "vn": 4, "ve": 4, "vd": 4, "gx": 7, "gy": 7, "gz": 7}
+_DECIMALS = {"lat": 9, "lon": 9, "sigma_m": 3, "vn": 4, "ve": 4, "vd": 4}
 
 
 def open_folder(frames_csv: Path, options: FlightOptions) -> Flight:
@@ -155,9 +162,11 @@ def write_flight(
         names.append(name := f"frames/{index:06d}{suffix}")
         (folder / name).write_bytes(b"" if frame.image is None else encode_image(frame.image, suffix))
         row = {"file": name, "t_s": number_cell(frame.t_s, 6)}
-        row |= {key: number_cell(getattr(frame, key), 4) for key in ("height_m", *_ANGLES, "airspeed_m_s", "zoom")}
+        readings = ("height_m", *_ANGLES, "airspeed_m_s", "zoom")
+        row |= {key: number_cell(getattr(frame, key), READING_DECIMALS) for key in readings}
+        row["landed"] = str(int(frame.landed))
         airframe = zip(_AIRFRAME, frame.airframe_deg or UNKNOWN_ANGLES, strict=True)
-        row |= {"landed": str(int(frame.landed))} | {key: number_cell(value, 4) for key, value in airframe}
+        row |= {key: number_cell(value, READING_DECIMALS) for key, value in airframe}
         frames_csv.append(row)
         if truth is not None:
             cells = zip(("lat", "lon", *_VELOCITY), truth, strict=False)
@@ -169,7 +178,7 @@ def append_samples(path: Path, columns: Sequence[str], rows: Array) -> None:
     """Add rows to imu.csv or gps.csv. `columns` is `IMU_COLUMNS` or `GPS_COLUMNS`."""
     if not len(rows):
         return
-    line = ",".join(f"%.{_DECIMALS.get(column, 6)}f" for column in columns) + "\n"
+    line = ",".join(f"%.{_DECIMALS.get(column, IMU_DECIMALS)}f" for column in columns) + "\n"
     with path.open("a", encoding="utf-8", newline="") as file:
         if not file.tell():
             file.write(",".join(columns) + "\n")

@@ -48,7 +48,8 @@ class Calibration(BaseModel):
         return self if map_id == self.map_id else self.model_copy(update=forgotten)
 
     def write(self, path: Path) -> None:
-        write_whole(path, yaml.safe_dump(self.model_dump(), sort_keys=False).encode())
+        values = self.model_dump(exclude={"readout_s"} if self.readout_s is None else None)
+        write_whole(path, yaml.safe_dump(values, sort_keys=False).encode())
 
 
 def read_calibration(path: Path | None) -> Calibration:

@@ -11,6 +11,7 @@ import numpy as np
 from geoloc_ros.errors import Refusal
 from geoloc_ros.geometry.camera import Camera
 from geoloc_ros.navigation.messages import Frame
+from geoloc_ros.sensors.samples import IMU_DECIMALS, READING_DECIMALS
 
 _READINGS = ("height_m", "yaw_deg", "pitch_deg", "roll_deg", "airspeed_m_s")
 _MAX_HEIGHT_M = 50_000.0
@@ -27,10 +28,19 @@ def image_fault(frame: Frame, camera: Camera) -> Refusal | None:
     return None if image.shape[:2] == (camera.height, camera.width) else Refusal.WRONG_SIZE
 
 
-def known_only(frame: Frame) -> Frame:
-    """With None for each reading that cannot be one."""
-    bad = [name for name in _READINGS if not abs(getattr(frame, name) or 0) < _MAX_HEIGHT_M]
-    return replace(frame, **dict.fromkeys(bad)) if bad else frame  # type: ignore[arg-type]
+def as_stored(frame: Frame, epoch_s: float) -> Frame:
+    """Stamped from `epoch_s`, rounded as a flight folder stores it, and with None for each reading that cannot be one.
+
+    Which features are tracked turns on the last digit. So without this, a replay would drift from its flight.
+    """
+    readings: dict[str, Any] = {name: _rounded(getattr(frame, name)) for name in _READINGS}
+    if frame.airframe_deg:
+        readings["airframe_deg"] = tuple(round(angle, READING_DECIMALS) for angle in frame.airframe_deg)
+    return replace(frame, t_s=round(frame.t_s - epoch_s, IMU_DECIMALS), zoom=_rounded(frame.zoom) or 0.0, **readings)
+
+
+def _rounded(reading: float | None) -> float | None:
+    return round(reading, READING_DECIMALS) if reading is not None and abs(reading) < _MAX_HEIGHT_M else None
 
 
 class Readings:

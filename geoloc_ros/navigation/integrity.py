@@ -88,7 +88,8 @@ class Tracks:
         self._note_runner_up(newcomers)
         for track in newcomers:
             known = next((other for other in self.all if _same_place(other, track)), None)
-            if known is not None and (known.misses == 0 or known.matched_s >= track.matched_s) and not known.suspect:
+            followed = known is not None and known.misses == 0 and (known is self.leader or known.links > 1)
+            if known is not None and (followed or known.matched_s >= track.matched_s) and not known.suspect:
                 known.support, known.surprise = max(known.support, track.support), min(known.surprise, track.surprise)
             elif track.support >= (REPORTED - 1 if self.leader and not self.leader.suspect else PLAUSIBLE):
                 self.rivals = [other for other in self.rivals if other is not known] + [track]
@@ -165,4 +166,5 @@ class Tracks:
 
 
 def _same_place(one: Track, other: Track) -> bool:
-    return math.dist(one.place, other.place) < _SAME_PLACE_HEIGHTS * other.state.above_ground_m + other.sigma_m
+    doubt_m = max(one.sigma_m, other.sigma_m)
+    return math.dist(one.place, other.place) < _SAME_PLACE_HEIGHTS * other.state.above_ground_m + doubt_m

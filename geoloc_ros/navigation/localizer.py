@@ -22,7 +22,7 @@ from geoloc_ros.maps.map import Map
 from geoloc_ros.navigation.acquisition import Acquisition
 from geoloc_ros.navigation.calibration import Calibration, read_calibration
 from geoloc_ros.navigation.follower import Follower
-from geoloc_ros.navigation.frames import image_fault, known_only
+from geoloc_ros.navigation.frames import as_stored, image_fault
 from geoloc_ros.navigation.integrity import REPORTED, Tracks
 from geoloc_ros.navigation.messages import Estimate, Frame, Status
 from geoloc_ros.navigation.odometry import Odometry
@@ -81,11 +81,13 @@ class Localizer:
             settings.takeoff_elevation_m,
         )
         self._zoom, self._focal = 1.0, 0.0
+        self._epoch_s = math.nan  # the first frame's stamp, from which all times within are counted
         self.reset()
 
     def reset(self) -> None:
         """Forget everything, the start too."""
         self._tracks: Tracks | None = None
+        self._imu_set_aside = False
         self._pad: Array | None = None
         self._hint: Array | None = None
         self.match: Match | None = None  # that corrected the reported track in the last frame
@@ -117,10 +119,15 @@ class Localizer:
 
     def step(self, frame: Frame) -> Estimate:
         """A bad frame costs that frame only. This raises InputError only if the map turns out to be damaged."""
+        if math.isnan(self._epoch_s) and math.isfinite(frame.t_s):
+            self._epoch_s = frame.t_s
+            self._imu.count_from(frame.t_s)
+        return replace(self._step(as_stored(frame, self._epoch_s)), t_s=frame.t_s)
+
+    def _step(self, frame: Frame) -> Estimate:
         self.match = None
         if not self._in_order(frame.t_s):
             return Estimate(frame.t_s, Status.LOST, None, Refusal.BAD_STAMP)
-        frame = known_only(frame)
         self._odometry.readings.add(frame)
         self._focus(frame.zoom)
         picture, fault = self._picture(frame)
@@ -140,9 +147,12 @@ class Localizer:
 
     def coast(self, readings: Frame) -> Estimate:
         """The position at an instant that has no image. An image that is up to half a second older may still come."""
+        return replace(self._coast(as_stored(readings, self._epoch_s)), t_s=readings.t_s)
+
+    def _coast(self, readings: Frame) -> Estimate:
         if self._tracks is None or not self.inertial or not readings.t_s >= self._t_s:
             return Estimate(readings.t_s, Status.LOST, None, Refusal.NO_IMAGE)
-        readings, settled_s = known_only(readings), readings.t_s - _LATEST_IMAGE_S
+        settled_s = readings.t_s - _LATEST_IMAGE_S
         self._odometry.readings.add(readings)
         while settled_s - self._t_s >= _BLIND_STEP_S and self.inertial:
             t_s = min(settled_s, self._t_s + _LATEST_IMAGE_S)
@@ -180,7 +190,7 @@ class Localizer:
 
     def _focus(self, zoom: float) -> None:
         """Follow the zoom, and the focal length as it is learned."""
-        zoom = zoom if 0 < zoom < math.inf else self._zoom
+        zoom = zoom if zoom > 0 else self._zoom
         focal = float(self._tracks.belief.state.x[at.FOCAL]) if self._tracks else 0.0
         if zoom != self._zoom or abs(focal - self._focal) > _REFOCUS:
             self._zoom, self._focal = zoom, focal
@@ -200,10 +210,11 @@ class Localizer:
         return None if fault else picture, fault
 
     def _advance(self, frame: Frame, picture: Picture | None) -> tuple[Step, Tracks]:
+        self._arbitrate()
         self._t_s, plane, belief = frame.t_s, self._area.frame, self._tracks.belief if self._tracks else None
         north_deg = plane.convergence_deg(*plane.to_geodetic(*belief.place)) if belief else 0.0
         step = self._odometry.step(frame, picture, belief.state if belief else None, north_deg)
-        step.focal = self._focal
+        step.focal, step.increments = self._focal, None if self._imu_set_aside else step.increments
         tracks = self._tracks = self._tracks or Tracks(self._first_belief(step))
         step.landed = self._standing.judge(tracks.belief.state, step, frame.t_s - tracks.belief.matched_s <= _FIX_S)
         if frame.landed and not step.landed and not (frame.height_m and self.away):
@@ -220,6 +231,14 @@ class Localizer:
                 if track is not tracks.leader or step.landed or not of_limit <= _FORGOTTEN:
                     tracks.drop(track)
         return step, tracks
+
+    def _arbitrate(self) -> None:
+        """If the images and the IMU cannot be reconciled, start again without the IMU, and let the map say why."""
+        if self._tracks and self._tracks.leader:
+            self._imu_set_aside &= self._tracks.leader.quarter_turns > 0
+        elif self._tracks and self._tracks.belief.mount_in_doubt:
+            self._tracks, self._imu_set_aside = None, True
+            self._searcher = Searcher(self._acquisition, self._live)
 
     def _lost_sigma_m(self, track: Track) -> float:
         """A wing cannot stop and wait for a better position, and it flies to looser limits."""

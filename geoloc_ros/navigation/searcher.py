@@ -72,9 +72,7 @@ class Searcher:
     def _frame_cost(self, step: Step) -> float:
         """The camera's period is the shortest step seen, as a longer one may be our own dropped frames."""
         if not step.alone:
-            self._period_s = min(
-                self._period_s or math.inf, round(step.stamp_s - self._stamp_s, 3)
-            )  # the same from any epoch
+            self._period_s = min(self._period_s or math.inf, step.stamp_s - self._stamp_s)
         return max(_LIVE_COST, _COST_PER_S * self._period_s / 2) if self._live else math.inf
 
     def _choose(self, step: Step, tracks: Tracks, tried: list[Sweep], alone: bool) -> Sweep | None:

@@ -27,6 +27,7 @@ _WEIGHED_NOVELTY = 0.12  # less than this may be the matches' own jitter, which 
 _LEAST_NOVELTY = 0.02  # so that a hover still follows the compass and the barometer as they drift
 _QUARTER_TOLERANCE_RAD = math.radians(25)
 MOUNT_VERDICT_MATCHES = 3
+_SETBACKS = 2
 
 
 class Track:
@@ -73,6 +74,11 @@ class Track:
     def sigma_m(self) -> float:
         """Against the map, whose own error is not counted."""
         return self.state.sigma(at.PLACE)
+
+    @property
+    def mount_in_doubt(self) -> bool:
+        """The images keep defying the IMU, and no match has shown that the camera is mounted as described."""
+        return self.estimator.setbacks >= _SETBACKS and self._straight < MOUNT_VERDICT_MATCHES
 
     def copy(self) -> "Track":
         other = copy.copy(self)

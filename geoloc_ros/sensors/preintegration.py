@@ -8,7 +8,7 @@ import numpy as np
 
 from geoloc_ros.arrays import Array
 from geoloc_ros.geometry.attitude import cross_matrices, turn
-from geoloc_ros.sensors.samples import no_samples
+from geoloc_ros.sensors.samples import IMU_DECIMALS, no_samples
 from geoloc_ros.sensors.telemetry import CLOCK_RESET_S
 
 _LONGEST_S = 0.125  # of one increment, so that its rotation stays small enough for a series of two terms
@@ -39,12 +39,19 @@ class ImuBuffer:
     """The last few seconds of samples. Their noise is measured from the samples themselves, as vibration sets it."""
 
     def __init__(self) -> None:
-        self._rows = no_samples()
+        self._rows, self._epoch_s = no_samples(), 0.0
         self._variances, self._period_s, self._measured_s = np.zeros(2), 0.0, -math.inf
+
+    def count_from(self, epoch_s: float) -> None:
+        """From now on, every instant that is asked about is the time since this stamp."""
+        rows, self._rows, self._measured_s = self._rows, no_samples(), -math.inf
+        rows[:, 0] += self._epoch_s
+        self._epoch_s = epoch_s
+        self.add(rows)
 
     def add(self, rows: Array) -> None:
         """(N, 7) as `IMU_COLUMNS`. A sample that is out of order, or holds a NaN, is dropped."""
-        rows = rows[np.isfinite(rows).all(1)]
+        rows = (rows[np.isfinite(rows).all(1)] - (self._epoch_s, 0, 0, 0, 0, 0, 0)).round(IMU_DECIMALS)
         if not len(rows):
             return
         if len(self._rows) and rows[0, 0] < self._rows[-1, 0] - CLOCK_RESET_S:

@@ -14,6 +14,7 @@ GRAVITY = 9.80665
 IMU_COLUMNS = ("t_s", "gx", "gy", "gz", "ax", "ay", "az")
 # One standard deviation in metres, and m/s toward north, east and down. A velocity that is unknown is NaN.
 GPS_COLUMNS = ("t_s", "lat", "lon", "sigma_m", "vn", "ve", "vd")
+READING_DECIMALS, IMU_DECIMALS = 4, 6  # that a flight folder keeps
 UNSTATED_SIGMA_M = 5.0  # of a receiver that gives no accuracy: a consumer one under an open sky does better
 
 Velocity = tuple[float, float, float]  # m/s toward north, east and down

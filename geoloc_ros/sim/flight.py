@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from geoloc_ros.arrays import Array
 from geoloc_ros.errors import InputError
 from geoloc_ros.navigation.messages import Frame
+from geoloc_ros.sensors.samples import IMU_DECIMALS, READING_DECIMALS
 from geoloc_ros.sim.ground import Ground
 from geoloc_ros.sim.imu import imu_samples
 from geoloc_ros.sim.motion import Motion
@@ -26,7 +27,6 @@ from geoloc_ros.sim.sensors import Instruments, angles_deg
 
 LEGS_M = 0.25  # the lens's height over the ground when the aircraft stands on it
 _DROPOUT_S = 1.0
-_DECIMALS = 4  # as a flight folder has them, so that its replay is this very flight
 _CHECK_EVERY_S = 0.25
 _USUAL, _SOUND, _CLEAR = Errors(), Faults(), Visibility()
 _Item = TypeVar("_Item")
@@ -50,7 +50,10 @@ class Truth:
 
 
 class Simulation:
-    """Iterating it gives `(Frame, Truth)`, the same each time. Take-off is on the ground under the route's start."""
+    """Iterating it gives `(Frame, Truth)`, the same each time. Take-off is on the ground under the route's start.
+
+    Readings are rounded as a flight folder stores them, so that its replay is this very flight.
+    """
 
     def __init__(
         self,
@@ -84,19 +87,21 @@ class Simulation:
         jitter_s = np.random.default_rng([self._seed, 8]).exponential(errors.jitter_s, len(self))
         shake, held = Shake(self.motion, errors.shake_deg, self._seed) if errors.shake_deg else None, None
         for t_s, late_s in zip(self.times_s.tolist(), (errors.delay_s + jitter_s).tolist(), strict=True):
-            zoom = round(self._rig.zoom_at(t_s), _DECIMALS)
+            zoom = round(self._rig.zoom_at(t_s), READING_DECIMALS)
             if held is not None and faults.frozen_camera and faults.lasting(t_s):
                 image = link(t_s, held)
             else:
                 image = held = optics.expose(t_s - late_s, self._pose, zoom * (1 + errors.focal_share), shake)
             truth, ned_from_carrier, ned_from_airframe = self._truth(t_s)
             airspeed = self.motion.airspeed(t_s)
-            airspeed = None if airspeed is None else round(instruments.airspeed(airspeed), _DECIMALS)
+            airspeed = None if airspeed is None else round(instruments.airspeed(airspeed), READING_DECIMALS)
             readings = instruments.height(t_s, truth.height_m), *instruments.attitude(t_s, ned_from_carrier)
-            height_m, yaw, pitch, roll = (round(reading, _DECIMALS) for reading in readings)
+            height_m, yaw, pitch, roll = (round(reading, READING_DECIMALS) for reading in readings)
             frame = Frame(t_s, image, height_m, yaw, pitch, roll, self._landed(t_s), airspeed, zoom)
             if ned_from_airframe is not None:
-                yaw, pitch, roll = (round(angle, _DECIMALS) for angle in instruments.attitude(t_s, ned_from_airframe))
+                yaw, pitch, roll = (
+                    round(angle, READING_DECIMALS) for angle in instruments.attitude(t_s, ned_from_airframe)
+                )
                 frame = replace(frame, airframe_deg=(yaw, pitch, roll))
             yield frame, truth
 
@@ -104,7 +109,7 @@ class Simulation:
         """Blocks of rows as `IMU_COLUMNS`."""
         attitude = self.motion.attitude if self._rig.airframe_imu else partial(self._rig.carrier, self.motion)
         for rows in imu_samples(self.motion, attitude, self._errors, rate_hz, self.duration_s, self._seed):
-            yield rows[self._recording(rows[:, 0], self._faults.dead_imu)]
+            yield rows[self._recording(rows[:, 0], self._faults.dead_imu)].round(IMU_DECIMALS)
 
     def gps(self) -> Array:
         """Rows as `GPS_COLUMNS`."""

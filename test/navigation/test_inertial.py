@@ -3,6 +3,7 @@
 import math
 import runpy
 import sys
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import MagicMock
@@ -62,6 +63,11 @@ def brief():
     return recorded(6)
 
 
+@pytest.fixture(scope="module")
+def turning():
+    return recorded(11.5)
+
+
 def test_the_fix_is_sent_throughout_twenty_seconds_with_a_dead_camera(accompany):
     flight = recorded(45, faults=Faults(dead_camera=True, fault_at_s=20, fault_for_s=20))
     flown = accompany(flight)
@@ -100,6 +106,31 @@ def test_a_flag_that_says_landed_in_the_air_costs_no_fix(accompany, imu):
     flown = accompany(recorded(8, faults=Faults(landed_flag="in-air", fault_at_s=4, fault_for_s=2.5)), imu)
     assert flown.sent.keys() >= ticks(3, 7.5)
     assert [each.estimate.position.height_m for each in flown.outcomes[30:]] == pytest.approx([100] * 50, abs=5)
+
+
+@pytest.mark.parametrize("frames", [-4, 2])
+@pytest.mark.parametrize("imu", [False, True])
+def test_stamps_that_slip_in_a_turn_give_no_false_fix(accompany, turning, imu, frames):
+    pairs = list(turning.pairs)
+    for index in range(40, 80):
+        pairs[index] = replace(pairs[index][0], image=turning.pairs[index - frames][0].image), pairs[index][1]
+    flown = accompany(SimpleNamespace(**vars(turning) | {"pairs": pairs}), imu)
+    assert flown.sent.keys() >= ticks(10.5, 11)
+
+
+def test_the_clock_s_epoch_and_a_barometer_in_single_precision_change_no_position(accompany, brief, summer):
+    epoch_s, companion = 1.8e9, Companion(summer, CAMERA)
+    frames = [replace(f, t_s=f.t_s + epoch_s, height_m=float(np.float32(f.height_m))) for f, _ in brief.pairs]
+    *_, last = companion.fly(frames, imu=[rows + np.eye(7)[0] * epoch_s for rows in brief.imu])
+    position = accompany(brief).outcomes[-1].estimate.position
+    assert (last.estimate.position.lat, last.estimate.position.lon) == (position.lat, position.lon)
+
+
+@pytest.mark.parametrize("yaw_deg", [90, 180])
+def test_a_camera_that_is_mounted_a_quarter_or_half_turn_off_is_named_and_never_sent(accompany, yaw_deg):
+    flown = accompany(recorded(7, errors=Errors(mount_error_deg=(yaw_deg, 0, 0))))
+    assert not flown.sent
+    assert flown.outcomes[-1].withheld.name == "wrong_mount"
 
 
 def test_with_no_imu_a_flag_that_sticks_through_take_off_does_not_hold_the_fix_on_the_pad(accompany):

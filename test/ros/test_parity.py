@@ -30,20 +30,20 @@ from geoloc_ros.sim.wing import Wing
 
 
 def from_the_pad(ground):
-    """It climbs blind from its start, locks, zooms, and loses its camera for a while."""
+    """It climbs blind from its start, locks, zooms, and loses its camera and its IMU for a while."""
     motion = Multicopter(np.array([(0, 0, 45), (100, 150, 60)], float), takeoff=True)
-    faults = Faults(frozen_camera=True, fault_at_s=30, fault_for_s=4)
+    faults = Faults(frozen_camera=True, dead_imu=True, fault_at_s=30, fault_for_s=4)
     start = "{:.8f},{:.8f}".format(*ground.frame.to_geodetic(0.0, 0.0))
     return Simulation(ground, motion, Rig(zoom=1.3), duration_s=40, faults=faults), {"start": start}
 
 
-def banking_under_the_ceiling(ground):
+def banking_and_climbing(ground):
     """From a cold start, a wing turns hard with late images, and climbs through 200 m."""
     route = np.array([(-200, -200, 160), (100, -200, 160), (100, 100, 230), (-200, 100, 230)], float)
     return Simulation(ground, Wing(route, air=Air(gusts_m_s=1.5)), errors=Errors(delay_s=0.04), duration_s=35), {}
 
 
-@pytest.mark.parametrize("flight", [from_the_pad, banking_under_the_ceiling])
+@pytest.mark.parametrize("flight", [from_the_pad, banking_and_climbing])
 def test_replay_and_the_nodes_send_the_same_rows_from_the_same_places(flight, built_in, winter, tmp_path):
     simulation, settings = flight(winter)
     save_flight(tmp_path / "flight", simulation)
@@ -63,10 +63,10 @@ def test_replay_and_the_nodes_send_the_same_rows_from_the_same_places(flight, bu
     worst_m = max(apart_m(*fixes[n], float(rows[n]["lat"]), float(rows[n]["lon"])) for n in replayed & flown)
     reasons = {row["reason"] for row in rows if row["sent"] == "0"}
     print(f"{len(replayed)} of {len(rows)} rows sent, {len(replayed ^ flown)} differ, {worst_m:.3f} m apart; {reasons}")
-    assert 0.2 < len(replayed) / len(rows) < 0.98
+    assert 0.2 < len(replayed) / len(rows) < 0.99
     assert "" not in reasons
     assert len(replayed ^ flown) <= 0.01 * len(replayed), sorted(replayed ^ flown)
-    assert worst_m < 0.5
+    assert worst_m < 0.01
 
 
 def test_both_fill_a_slow_camera_s_gaps_above_the_ceiling_until_the_imu_stops(built_in, tmp_path, monkeypatch):

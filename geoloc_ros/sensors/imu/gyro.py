@@ -61,7 +61,10 @@ class Comparison:
             moves = (moving > least) & ~np.isnan(gyro)
             if moves.sum() >= _SHIFT_MARGIN and np.mean((other < moving / 2)[moves]) > 0.7:
                 return True
-        return False
+        # A wing is never still, but it does not follow a gimbal that nods either.
+        brisk = (angles > 2 * _BRISK + noise) & ~np.isnan(gyro)
+        opposed = (self._gyro * self._angles)[:, :2] < 0
+        return bool(((brisk.sum(0) >= 4 * _SHIFT_MARGIN) & ((brisk & opposed).sum(0) > 0.4 * brisk.sum(0))).any())
 
     def is_dead(self) -> bool:
         """The gyroscope reads exactly nothing while the angles turn."""
