@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from geoloc_ros.arrays import Array
-from geoloc_ros.estimation import matches, propagation
+from geoloc_ros.estimation import matches, propagation, scale
 from geoloc_ros.estimation import state as at
 from geoloc_ros.estimation.air import Air
 from geoloc_ros.estimation.attitude import LOST_TILT_RAD, LoggedTilt, fall_back, take_up_imu
@@ -33,6 +33,7 @@ _UNMATCHED_SPEED = 0.2  # flow overstates the speed over a cloud, which is neare
 _LEAST_VIEW_M = 30.0
 _COMPASS_EVERY_S = 0.45
 _SKIMMING_M = 3.0
+_GRADE_FROM_M = 100.0
 _HILL_HEIGHTS = 2.0  # for how far a slope goes on
 
 
@@ -73,6 +74,8 @@ class Filter:
             (at.PRESSURE, noise.pressure_m),
             (at.SHIFT, noise.shift_heights * abs(first.height_m or 0)),
             (at.SLOPE, self._slope_sigma),
+            (at.GRADE, self._grade_sigma(abs(first.height_m or 0))),
+            (at.SWELL, noise.swell),
             (at.WIND, noise.wind_m_s),
             (at.AIRSPEED_SCALE, noise.airspeed_scale),
             (at.SIDESLIP, noise.sideslip_rad),
@@ -138,6 +141,11 @@ class Filter:
     def _slope_sigma(self) -> float:
         return self.state.noise.slope_on_model_rad if self.state.terrain.known else self.state.noise.slope_rad
 
+    def _grade_sigma(self, height_m: float) -> float:
+        """Ground that is steep here is likely to be so further on."""
+        usual = self.state.noise.grade_on_model if self.state.terrain.known else self.state.noise.grade
+        return math.hypot(usual * math.sqrt(_GRADE_FROM_M / max(height_m, _GRADE_FROM_M)), self.state.grade)
+
     def _propagate(self, step: Step) -> None:
         state, noise, transition = self.state, self.state.noise, Transition()
         dt_s, height_m, motion = step.dt_s, state.above_ground_m, None
@@ -158,16 +166,21 @@ class Filter:
         transition.walk(at.YAW, step.yaw_variance)
         transition.walk(at.WIND, noise.wind_walk**2 * dt_s + noise.shear**2 * climbed_m)
         transition.matrix[at.CARRIED, at.CURRENT] = np.eye(2) * dt_s
+        if self.inertial and state.active.any():  # with no IMU, a grade cannot be told from a tilt
+            transition.matrix[at.TAKEOFF, at.GRADE] = state.x[at.GROUND_VELOCITY] * -dt_s
         self._cross_ground(transition, self.moved_m, height_m)
         transition.apply(state, motion)
         self.landmarks.creep(state, flown_m + climbed_m, height_m)
+        scale.swell(state, flown_m / height_m)
 
     def _cross_ground(self, transition: Transition, moved_m: float, height_m: float) -> None:
         noise = self.state.noise
         transition.fade(at.SHIFT, noise.shift_heights * height_m, moved_m / (noise.shift_span_heights * height_m))
         transition.fade(at.SLOPE, self._slope_sigma, moved_m / (noise.slope_span_heights * height_m))
+        transition.fade(at.GRADE, self._grade_sigma(height_m), moved_m / (noise.grade_span_heights * height_m))
+        transition.fade(at.SWELL, noise.swell, moved_m / (noise.swell_span_heights * height_m))
         relief = noise.relief_on_model_m2_per_m if self.state.terrain.known else noise.relief_m2_per_m
-        transition.walk(at.TAKEOFF, max(relief, self.landmarks.slope**2 * _HILL_HEIGHTS * height_m) * moved_m)
+        transition.walk(at.TAKEOFF, max(relief, self.state.grade**2 * _HILL_HEIGHTS * height_m) * moved_m)
 
     def _see(self, step: Step) -> None:
         state, features = self.state, step.features
@@ -185,6 +198,7 @@ class Filter:
         self._contradicted = self._contradicted + 1 if not agreed else 0 if self.landmarks.nis else self._contradicted
         if body is not None and state.body is not None:
             change = np.append((state.x - before)[at.GROUND_VELOCITY], turn_vector(state.body @ body.T))
+            scale.unbias(state, step.dt_s)
             defied = self._inertia_test.fails(step.dt_s, change, self.landmarks.explained)
             self.misled = defied or self._contradicted >= _PATIENCE
             if self.misled and state.above_ground_m < _SKIMMING_M:  # so low, it is our height that is wrong

@@ -22,7 +22,6 @@ _MEDIAN = 2 * math.log(2)  # of chi-squared of two
 _NOISE_MEMORY = 0.8  # for each frame
 _BEST, _UNTRIED, _WORST = 0.3, 1.5, 6.0  # a landmark's own noise, over the usual
 _MOST_NOISE_PX = 1.5
-_CLUSTER_HEIGHTS = 0.1  # landmarks that lie so close together show no slope
 _FEWEST = 5
 _MIN_DESCENT = 0.2  # of a ray, for it to start a landmark
 _COLUMNS = np.arange(at.LANDMARKS.start, at.LANDMARKS.stop).reshape(-1, 3)
@@ -35,7 +34,6 @@ class Landmarks:
         self._own = np.ones(FEATURES)  # each landmark's noise over that. One on a tree is worse than one on a road.
         self.nis: tuple[float, int] | None = None  # of the last update, and its degrees of freedom
         self.explained = _NOTHING  # what that took off the covariance of the states that `surface` watches
-        self.slope = 0.0  # of the ground in view, beyond the elevation model's
 
     def observe(self, state: State, exposure: Exposure, features: Features) -> bool:
         """Correct the state by the landmarks that are seen again. False if nearly all of them contradict it."""
@@ -105,11 +103,13 @@ class Landmarks:
         new, rays = new[steep], rays[steep]
         if not len(new):
             return
-        self._measure_slope(state)
         slots, x, height_m = features.slots[new], state.x, state.above_ground_m
         origin = np.append(exposure.position[:2], -state.terrain.elevation(x[at.PLACE]) - height_m)
         arms = state.terrain.intersect(origin, rays) - origin
-        arms = rays * (np.maximum(arms[:, 2], at.MIN_DROP_M) / rays[:, 2])[:, None]
+        axis = exposure.ned_from_camera[:, 2]
+        aside = arms[:, :2] - axis[:2] * (height_m / max(axis[2], _MIN_DESCENT))  # from the middle of the view
+        drops = np.maximum(arms[:, 2] - aside @ x[at.GRADE], arms[:, 2] / 2)
+        arms = rays * (np.maximum(drops, at.MIN_DROP_M) / rays[:, 2])[:, None]
         state.landmarks[slots] = exposure.position + arms - np.append(x[at.CARRIED], 0)
         # A point is fixed by its two rows in the image, and by a third that puts it on the ground.
         residual, jacobian, by_point, jitter = _project(state, exposure, features, new)
@@ -119,9 +119,11 @@ class Landmarks:
         state.landmarks[slots] += (by_image @ residual.reshape(-1, 2, 1))[..., 0]
         derived = -by_image @ jacobian.reshape(-1, 2, at.SIZE)
         derived[..., at.TAKEOFF] += by_ground[..., 0]
+        derived[..., at.GRADE] -= by_ground * aside[:, None]
         columns = _COLUMNS[slots]
         state.derive(columns.ravel(), derived.reshape(-1, at.SIZE))
-        depth = math.hypot(state.noise.landmark_depth, self.slope / 2)
+        noise = state.noise
+        depth = math.hypot(min(noise.things_m / height_m, noise.things_heights), noise.roughness, state.grade / 4)
         own = np.concatenate(
             [by_image * (self.noise_px * features.pixel_rad), by_ground * (depth * arms[:, 2, None, None])], 2
         )
@@ -132,20 +134,12 @@ class Landmarks:
         self._own = self._own.copy()
         self._own[slots] = _UNTRIED
 
-    def _measure_slope(self, state: State) -> None:
-        points = state.landmarks[state.active]
-        if len(points) >= 2 * _FEWEST:
-            rises = -points[:, 2] - state.terrain.elevation(points[:, :2] + state.x[at.CARRIED])
-            places = points[:, :2] - points[:, :2].mean(0)
-            ridge = np.eye(2) * len(points) * (_CLUSTER_HEIGHTS * state.above_ground_m) ** 2
-            gradient = np.linalg.solve(places.T @ places + ridge, rises @ places)
-            self.slope = min(math.hypot(*gradient.tolist()), 1.0)
-
     def creep(self, state: State, moved_m: float, height_m: float) -> None:
         """A feature is a patch, not a point. It slides as trees and roofs shift within it, which its noise shows."""
         noise = state.noise
         share = min(noise.creep_per_px * self.noise_px, noise.most_creep) if state.own_tilt else noise.logged_creep
-        share = share * self._own[state.active].repeat(3)
+        # The less sure the tilt, the worse the linearisation, whose error would pass for knowledge.
+        share = np.hypot(share * self._own[state.active].repeat(3), noise.creep_per_tilt * state.sigma(at.TILT))
         state.widen(_COLUMNS[state.active].ravel(), share * math.sqrt(moved_m * height_m))
 
 

@@ -19,7 +19,16 @@ FAINT_EVIDENCE, _FAINT_SHIFT_RANGES = 14.0, 0.03  # in nats: the floor is then a
 _INFLATION = 3.0  # neighbouring patches share their errors
 _SAME_SCALE = 0.15  # the log of a change in height that landmarks can follow
 _NORTHS = np.arange(at.LANDMARKS.start, at.LANDMARKS.stop, 3)
-_TURNING = at.VELOCITY, at.ACCELERATION, at.TILT, at.DRIFT, at.WIND, at.CURRENT, at.CARRIED  # north, then east
+_TURNING = (
+    at.VELOCITY,
+    at.ACCELERATION,
+    at.TILT,
+    at.DRIFT,
+    at.WIND,
+    at.GRADE,
+    at.CURRENT,
+    at.CARRIED,
+)  # north, then east
 
 
 def pose_on_map(state: State, exposure: Exposure) -> Pose:

@@ -20,7 +20,7 @@ class Noise:
     accelerometer_walk: float = 3e-3  # m/s² per √s
     least_accelerometer: float = 5e-3  # m/s per √s
     scale_error: float = 0.007  # of each sensor's scale and axes, per √s
-    first_tilt_rad: float = radians(2)  # the autopilot's, which starts ours
+    first_tilt_rad: float = radians(3)  # the autopilot's, which starts ours
     axes_rad: float = radians(0.15)  # between the gyro's axes and the accelerometer's, which no flight reveals
 
     # The logged attitude. An unknown tilt is taken as level.
@@ -73,16 +73,25 @@ class Noise:
     # Tracked features, in pixels of the tracker's view.
     least_feature_px: float = 0.015
     first_feature_px: float = 0.25
-    creep_per_px: float = 0.1  # by which a feature slides on the ground, in heights per √height flown
+    creep_per_px: float = 0.14  # by which a feature slides on the ground, in heights per √height flown
     most_creep: float = 0.005
     # With no gyro to hold them, errors of the lens would bend the tilt. So features then count for much less.
     logged_creep: float = 0.02
     logged_feature_px: float = 0.1
     unknown_tilt_feature_px: float = 0.5
-    landmark_depth: float = 0.08  # of a new one about the ground, in heights
+    creep_per_tilt: float = 0.3  # the least that keeps a start from 2,000 m with 8° of wrong tilt consistent
+    swell: float = 0.003  # of the scale, for each height flown. Rendered hills give up to 0.01.
+    swell_span_heights: float = 20.0
+    dilution_per_s: float = 0.55  # fitted so that the scale has no bias over 1 km of unmapped ground
 
     # The ground.
-    relief_m2_per_m: float = 0.08  # with no elevation model: 3 m of rise or fall in 100 m
+    things_m: float = 14.0  # trees and roofs, on which a new landmark may lie
+    things_heights: float = 0.16  # at most
+    roughness: float = 0.02  # of the ground in view about a plane, in heights
+    grade: float = 0.03  # over a view from 100 m. A wider view has less.
+    grade_on_model: float = 0.02
+    grade_span_heights: float = 3.0
+    relief_m2_per_m: float = 0.08  # beyond the grade, with no elevation model: 3 m of rise or fall in 100 m
     relief_on_model_m2_per_m: float = 0.02  # what a model misses
     shift_heights: float = 0.008  # leaning roofs, shadows and seams in the map
     shift_span_heights: float = 1.0

@@ -39,6 +39,8 @@ FOCAL = next(_next)  # the log of the scale on the camera file's focal length
 DELAY = next(_next)  # by which an image is older than its stamp
 READOUT = next(_next)  # of a rolling shutter
 TAKEOFF = next(_next)  # its elevation above the terrain's zero: with no elevation model, above the ground in view
+GRADE = _take(2)  # the ground's rise for each metre north and east, beyond the elevation model's
+SWELL = next(_next)  # the share by which all landmarks seem to recede, for each height flown
 HEIGHT_SCALE = next(_next)  # the share of the height that the barometer misses
 PRESSURE = next(_next)  # the barometer's passing error
 SHIFT = _take(2)  # errors that all matches over the same ground share
@@ -144,6 +146,10 @@ class State:
     @property
     def above_ground_sigma_m(self) -> float:
         return math.sqrt(max(self.p[TAKEOFF, TAKEOFF] + self.p[DOWN, DOWN] - 2 * self.p[TAKEOFF, DOWN], 0))
+
+    @property
+    def grade(self) -> float:
+        return min(math.hypot(*self.x[GRADE].tolist()), 1.0)
 
     @property
     def speed_m_s(self) -> float:

@@ -19,6 +19,7 @@ _RENEW_SHIFT, _RENEW_LOG_SCALE, _RENEW_SHARE = 0.15, 0.15, 0.5  # the shift is i
 _SOUND_SHARE = 0.6  # of the corners, below which a better guess is sought
 _VET_AFTER_S = 0.25  # the first keyframe has no earlier image to show what is on the lens
 _COMPASS_JUMP_RAD = math.radians(5)  # in one frame, against the flow
+_SWING_RAD = math.radians(8)  # about a course. The compass's error follows the heading, so swings add none.
 _TURN_STEP_RAD = math.radians(5)  # phase correlation bears half of this
 _MAX_TURN_RAD_S = math.radians(50)
 _FLOW_YAW_RAD2_PER_HEIGHT = math.radians(1.5) ** 2  # a cross slope shears the flow, which reads as a turn
@@ -31,7 +32,7 @@ class Tracker:
         self._seen_s, self._vet_s = -math.inf, math.inf
         self._place = np.zeros(3)  # (north, east, log height) in the keyframe's world, when it was last seen
         self._rates = np.zeros(3)
-        self.yaw, self._yaw_rate = 0.0, 0.0
+        self.yaw = self._yaw_rate = self._course = 0.0
         self._slip: float | None = 0.0
         self._slots, self._ids, self._next_id = np.zeros(0, int), np.zeros(0, int), 0  # of the keyframe's corners
         self._rays = np.zeros((0, 3))  # to them, when they were last seen
@@ -81,7 +82,10 @@ class Tracker:
             self._slip = wrap(carried[0] - math.radians(compass_deg)) if recent else 0.0
             return math.radians(compass_deg) + self._slip, carried[1]
         yaw = math.radians(compass_deg) + self._slip
-        return yaw, NOISE.compass_rad2_per_s * dt_s + NOISE.compass_rad2_per_rad * abs(wrap(yaw - self.yaw))
+        swing = wrap(yaw - self._course)
+        turned = max(abs(swing) - _SWING_RAD, 0)
+        self._course += math.copysign(turned, swing)
+        return yaw, NOISE.compass_rad2_per_s * dt_s + NOISE.compass_rad2_per_rad * turned
 
     def _follow(
         self, key: Keyframe, picture: Picture, gap_s: float, yaw: float, level_from_camera: Array

@@ -166,5 +166,6 @@ class Tracks:
 
 
 def _same_place(one: Track, other: Track) -> bool:
-    doubt_m = max(one.sigma_m, other.sigma_m)
+    """A track that has not been tried since it was found may have drifted by its own sigma, too."""
+    doubt_m = max(0 if one.misses else one.sigma_m, other.sigma_m)
     return math.dist(one.place, other.place) < _SAME_PLACE_HEIGHTS * other.state.above_ground_m + doubt_m

@@ -43,6 +43,7 @@ _FIX_S = 1.5  # after a match
 MIN_CELLS = 500  # in a view: eight patches
 _MIN_DESCENT = math.cos(math.radians(62))  # of the image's middle
 _MAP_ERROR_M, _LOST_SIGMA_M, _LOST_SIGMA_HEIGHTS = 3.0, 15.0, 0.05
+_LOST_INERTIAL_M = 25.0  # the IMU vouches for the velocity, on which the autopilot can still fly safely
 _LOST_SIGMA_S = 2.5  # of flight at the airspeed
 _FORGOTTEN = 2.0  # times the sigma at which a track is lost
 _CLOCK_RESET_FRAMES, _SAME_STAMP_S = 5, 1e-4
@@ -242,10 +243,9 @@ class Localizer:
 
     def _lost_sigma_m(self, track: Track) -> float:
         """A wing cannot stop and wait for a better position, and it flies to looser limits."""
-        flown_m = _LOST_SIGMA_S * (track.filter.step.airspeed_m_s or 0) * track.filter.inertial
-        return self.settings.lost_sigma_m or max(
-            _LOST_SIGMA_M, _LOST_SIGMA_HEIGHTS * track.state.above_ground_m, flown_m
-        )
+        inertial_m = max(_LOST_INERTIAL_M, _LOST_SIGMA_S * (track.filter.step.airspeed_m_s or 0))
+        least_m = inertial_m if track.filter.inertial else _LOST_SIGMA_M
+        return self.settings.lost_sigma_m or max(least_m, _LOST_SIGMA_HEIGHTS * track.state.above_ground_m)
 
     def _first_belief(self, step: Step) -> Track:
         terrain = self._area.terrain

@@ -10,6 +10,7 @@ from geoloc_ros.estimation import state as at
 from geoloc_ros.estimation.calibration import Priors
 from geoloc_ros.estimation.estimator import Estimator
 from geoloc_ros.estimation.filter import Filter
+from geoloc_ros.estimation.noise import NOISE, Noise
 from geoloc_ros.estimation.state import Extrinsics
 from geoloc_ros.estimation.step import FEATURES, Attitude, Features, Step
 from geoloc_ros.geometry.grid import Grid
@@ -43,6 +44,7 @@ class Rig:
     speed_m_s: float = 10.0
     gusts_m_s: float = 1.0
     errors: Errors = field(default_factory=Errors)
+    noise: Noise = NOISE
     mount_error_deg: tuple = (0.0, 0.0, 0.0)
     delay_s: float = 0.0
     readout_s: float = 0.0
@@ -92,7 +94,7 @@ class Rig:
             if self.sees(t_s):
                 step.features, step.followed = self._features(stamp_s - self.delay_s, index % 10 == 0), index > 0
             extrinsics = Extrinsics(np.eye(3), np.array(self.lever_arm_m))
-            estimator = estimator or Estimator(Filter(FLAT, extrinsics, PRIORS, step))
+            estimator = estimator or Estimator(Filter(FLAT, extrinsics, PRIORS, step, self.noise))
             estimator.advance(step)
             if index % 3 == 2 and self.sees(t_s) and self.matches(t_s):
                 self._match(estimator, stamp_s - self.delay_s, first=index == 2)

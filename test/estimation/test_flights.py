@@ -1,11 +1,13 @@
 """The estimator on the rig, at 100 m and 10 m/s. The bounds are the project's targets, or follow from physics."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from rig import Rig
 
+from geoloc_ros.estimation import scale
 from geoloc_ros.estimation import state as at
 from geoloc_ros.estimation.noise import NOISE
 from geoloc_ros.sim.options import Errors
@@ -132,6 +134,24 @@ def test_ground_that_falls_away_is_neither_a_climb_nor_a_loss_of_speed():
     assert abs(flown.climbed_m[-1]) < 4
     assert flown.slip_m_s(40) < 0.5
     assert not flown.misleading
+
+
+def test_a_hillside_is_measured_as_a_grade_and_not_as_speed():
+    flown = Flown(30, route=[(0, 0, 100), (900, 0, 100)], elevation=lambda places: places[:, 0] * 0.12)
+    assert flown.state.x[at.GRADE][0] == pytest.approx(0.12, rel=0.5)  # the prior draws it toward level
+    assert abs(flown.slip[flown.during(15), 0].mean()) < 0.1
+
+
+def test_the_imu_s_noise_does_not_make_the_scale_grow_by_1_percent_where_there_is_no_map(monkeypatch):
+    """The growth is in proportion to the doubt about the scale, which is made large here so that it shows."""
+    options = {"noise_px": 0.015, "matches": between(0, 20), "noise": replace(NOISE, swell=0.015)}
+
+    def excess_m_s():
+        return np.mean([Flown(80, seed=seed, **options).slip[-100:, 0] for seed in range(3)])
+
+    corrected = excess_m_s()
+    monkeypatch.setattr(scale, "unbias", lambda state, dt_s: None)
+    assert abs(corrected) < 0.1 < excess_m_s()
 
 
 @pytest.mark.parametrize("imu", [False, True])
