@@ -3,6 +3,8 @@
 While the camera sees, these teach the wind. When it does not, they hold the velocity.
 """
 
+import math
+
 import numpy as np
 
 from geoloc_ros.arrays import Array
@@ -25,10 +27,12 @@ class Air:
     def __init__(self) -> None:
         self._sum, self._summed_s = np.zeros(2), 0.0
         self._winged: bool | None = None
-        self._variance = np.zeros(
-            2
-        )  # of the residuals. A model that does not suit the aircraft thus counts for little.
+        self._variance = np.zeros(2)  # of the residuals, so a model that does not suit the aircraft counts for little
         self._learned_s = 0.0
+
+    def wing_speed_m_s(self, state: State) -> float:
+        """Through the air, free of gusts and of a pitot tube's gaps. It is 0 until one has been used."""
+        return math.dist(state.x[at.GROUND_VELOCITY], state.x[at.WIND]) if self._winged else 0.0
 
     def observe(self, state: State, step: Step) -> None:
         winged = step.airspeed_m_s is not None

@@ -50,6 +50,7 @@ class Exposure:
         jacobian[:3, at.POSITION] = jacobian[3:, state.attitude_errors] = jitter[3:, :3] = np.eye(3)
         jacobian[:3, at.LOGGED_ATTITUDE if state.body is None else at.ATTITUDE], jacobian[3:, at.MOUNT] = swing, carrier
         jacobian[:3, at.DELAY], jacobian[3:, at.DELAY] = -velocity, -rate
+        jacobian[:3, at.VELOCITY] = np.eye(3) * later_s
         jitter[:, 3] = jacobian[:, at.DELAY] * stamp_s
         # A rate that is mostly noise would seem to show the delay, and so would one that changes within its doubt.
         doubt_s = state.sigma(at.DELAY)

@@ -54,7 +54,7 @@ class Filter:
         """It starts at the origin of a frame of its own, until it is put somewhere on the map."""
         self.state = state = State(terrain, extrinsics, first.attitude, noise)
         self.step, self.calibration, self._logged_tilt = first, SelfCalibration(priors), LoggedTilt(noise.drift_rad)
-        self.barometer, self._air = Barometer(), Air()
+        self.barometer, self.air = Barometer(), Air()
         self._inertia_test, self._map_test = InertiaTest(), MapTest()
         self.following = True  # features are used
         self.misled = False  # they have just been found to move
@@ -86,7 +86,7 @@ class Filter:
     def copy(self) -> "Filter":
         twin = copy.copy(self)
         twin.state = self.state.copy()
-        for part in ("barometer", "landmarks", "calibration", "_air", "_logged_tilt", "_inertia_test", "_map_test"):
+        for part in ("barometer", "landmarks", "calibration", "air", "_logged_tilt", "_inertia_test", "_map_test"):
             setattr(twin, part, copy.copy(getattr(self, part)))
         return twin
 
@@ -117,7 +117,7 @@ class Filter:
         if step.height_m is not None:
             self.barometer.observe(state, step.height_m, step.dt_s)
         if self.inertial:
-            self._air.observe(state, step)
+            self.air.observe(state, step)
         self._see(step)
 
     def _choose_attitude(self, step: Step) -> None:
@@ -192,6 +192,7 @@ class Filter:
         if features is None or not (self.barometer.heard and self.following):
             return
         self._map_test.advance(state, step.dt_s)
+        state.transport()
         before, body = state.x.copy(), state.body
         agreed = self.landmarks.observe(state, self.exposure, features)
         self.calibration.retime(state, state.x[at.DELAY] - before[at.DELAY], step.dt_s)

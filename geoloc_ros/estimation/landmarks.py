@@ -112,11 +112,12 @@ class Landmarks:
         arms = rays * (np.maximum(drops, at.MIN_DROP_M) / rays[:, 2])[:, None]
         state.landmarks[slots] = exposure.position + arms - np.append(x[at.CARRIED], 0)
         # A point is fixed by its two rows in the image, and by a third that puts it on the ground.
-        residual, jacobian, by_point, jitter = _project(state, exposure, features, new)
+        for _ in range(2):  # a Jacobian from before the point moved would seem to show the heading
+            residual, jacobian, by_point, jitter = _project(state, exposure, features, new)
+            solve = np.linalg.inv(np.concatenate([by_point, np.broadcast_to((0.0, 0, 1), (len(new), 1, 3))], 1))
+            by_image, by_ground = solve[..., :2], solve[..., 2:]
+            state.landmarks[slots] += (by_image @ residual.reshape(-1, 2, 1))[..., 0]
         jacobian[:, at.LANDMARKS] = 0
-        solve = np.linalg.inv(np.concatenate([by_point, np.broadcast_to((0.0, 0, 1), (len(new), 1, 3))], 1))
-        by_image, by_ground = solve[..., :2], solve[..., 2:]
-        state.landmarks[slots] += (by_image @ residual.reshape(-1, 2, 1))[..., 0]
         derived = -by_image @ jacobian.reshape(-1, 2, at.SIZE)
         derived[..., at.TAKEOFF] += by_ground[..., 0]
         derived[..., at.GRADE] -= by_ground * aside[:, None]

@@ -80,7 +80,7 @@ class Noise:
     logged_feature_px: float = 0.1
     unknown_tilt_feature_px: float = 0.5
     creep_per_tilt: float = 0.3  # the least that keeps a start from 2,000 m with 8° of wrong tilt consistent
-    swell: float = 0.003  # of the scale, for each height flown. Rendered hills give up to 0.01.
+    swell: float = 0.005  # of the scale, for each height flown. Rendered hills and tree crowns give up to 0.01.
     swell_span_heights: float = 20.0
     dilution_per_s: float = 0.55  # fitted so that the scale has no bias over 1 km of unmapped ground
 

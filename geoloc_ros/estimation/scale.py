@@ -19,7 +19,7 @@ def swell(state: State, heights: float) -> None:
     arms = np.zeros(at.SIZE)
     from_camera = state.landmarks + np.append(state.x[at.CARRIED], 0) - state.x[at.POSITION]
     arms[at.LANDMARKS] = (from_camera * state.active[:, None]).ravel() * heights
-    state.x += arms * state.x[at.SWELL]
+    state.shift(arms * state.x[at.SWELL])
     half = np.outer(arms, state.p[at.SWELL] + arms * (state.p[at.SWELL, at.SWELL] / 2))
     state.p += half + half.T
 

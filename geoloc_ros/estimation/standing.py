@@ -71,7 +71,7 @@ class Standing:
 
     def _plausible(self, state: State, step: Step, matched: bool) -> bool:
         sigmas = np.sqrt(state.p.diagonal()[at.VELOCITY])
-        slow = (np.abs(state.x[at.VELOCITY]) < _SLOW_M_S + _SIGMAS * sigmas).all()
+        slow = (np.abs(state.x[at.VELOCITY]) < _SLOW_M_S + _SIGMAS * sigmas).all() and not self._braking(state)
         low = state.above_ground_m < _LOW_M + min(_SIGMAS * state.above_ground_sigma_m, _MISJUDGED_M)
         unwatched = step.alone and abs(step.height_m or 0) <= WASH_M
         level = abs((step.height_m or 0) - self._lagging_m) < _LAG_S * _LEVEL_M_S
@@ -80,13 +80,23 @@ class Standing:
             unwatched or (slow and low and level and calm) or (self._motionless_s >= _MOTIONLESS_S and not matched)
         )
 
+    def _braking(self, state: State) -> bool:
+        """A steady push, as on a runway, leaves both of the IMU's averages alike."""
+        if state.body is None:
+            return False
+        return math.hypot(*state.body[:2] @ self._means[0, 3:]) > _SIGMAS * (
+            _PUSH_M_S2 + GRAVITY * state.sigma(at.TILT)
+        )
+
 
 def stand(state: State, step: Step) -> None:
     """The zero-velocity update. The ground is at the skids, and the barometer counts from here."""
     noise, x = state.noise, state.x
     state.restart_landmarks()
     still = Innovation.direct(at.VELOCITY, -x[at.VELOCITY], _STILL_M_S)
-    if state.body is None or not state.update(still, (2 * _SIGMAS) ** 2):
+    # As a stand begins it may still be rolling, so the speed that is left says nothing of how far inertia has drifted.
+    beginning = state.sigma(at.GROUND_VELOCITY) > _UNNOTICED_M_S
+    if state.body is None or beginning or not state.update(still, (2 * _SIGMAS) ** 2):
         state.reset(at.VELOCITY, _STILL_M_S, 0.0)
         state.reset(at.ACCELERATION, np.array(noise.acceleration_m_s2), 0.0)
     for increment in step.increments if state.body is not None and step.increments else ():

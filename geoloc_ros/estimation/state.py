@@ -229,7 +229,7 @@ class State:
 
         Those directions depend on the estimate. Left where they were, they would seem to be observed a little more
         at each update, and the filter would grow sure of a scale and a tilt that are wrong. An invariant filter
-        does the same by its choice of errors. Call this before landmarks are added, for all the corrections since.
+        does the same by its choice of errors. Call this before landmarks are observed or added.
         """
         change, self._shifted = self._shifted, np.zeros(SIZE)
         if not self.active.any():

@@ -44,7 +44,7 @@ MIN_CELLS = 500  # in a view: eight patches
 _MIN_DESCENT = math.cos(math.radians(62))  # of the image's middle
 _MAP_ERROR_M, _LOST_SIGMA_M, _LOST_SIGMA_HEIGHTS = 3.0, 15.0, 0.05
 _LOST_INERTIAL_M = 25.0  # the IMU vouches for the velocity, on which the autopilot can still fly safely
-_LOST_SIGMA_S = 2.5  # of flight at the airspeed
+_LOST_SIGMA_S = 3.0  # of flight at the airspeed
 _FORGOTTEN = 2.0  # times the sigma at which a track is lost
 _CLOCK_RESET_FRAMES, _SAME_STAMP_S = 5, 1e-4
 _LATEST_IMAGE_S, _BLIND_STEP_S = 0.55, 0.09  # no image is waited for any longer than the first
@@ -243,7 +243,7 @@ class Localizer:
 
     def _lost_sigma_m(self, track: Track) -> float:
         """A wing cannot stop and wait for a better position, and it flies to looser limits."""
-        inertial_m = max(_LOST_INERTIAL_M, _LOST_SIGMA_S * (track.filter.step.airspeed_m_s or 0))
+        inertial_m = max(_LOST_INERTIAL_M, _LOST_SIGMA_S * track.filter.air.wing_speed_m_s(track.state))
         least_m = inertial_m if track.filter.inertial else _LOST_SIGMA_M
         return self.settings.lost_sigma_m or max(least_m, _LOST_SIGMA_HEIGHTS * track.state.above_ground_m)
 

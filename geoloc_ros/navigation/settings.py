@@ -39,7 +39,7 @@ class Settings(BaseModel):
         ge=1,
         le=1000,
         description="The sigma at which coast becomes lost. "
-        "Default: the most of 15 m (25 m with an IMU), 5% of the height and 2.5 s of airspeed.",
+        "Default: the most of 15 m (25 m with an IMU), 5% of the height and 3 s of airspeed.",
     )
     calibration: Path | None = Field(
         None, description="A file from geoloc calibrate. What it measured replaces these settings."
