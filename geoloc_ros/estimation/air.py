@@ -37,7 +37,7 @@ class Air:
     def observe(self, state: State, step: Step) -> None:
         winged = step.airspeed_m_s is not None
         slow = step.airspeed_m_s is not None and step.airspeed_m_s < _FLYING_M_S
-        unsure = state.sigma(at.GROUND_VELOCITY) > _KNOWN_M_S
+        unsure = not winged and state.sigma(at.GROUND_VELOCITY) > _KNOWN_M_S
         if slow or unsure or not step.increments or state.above_ground_m < _FLYING_M or (self._winged and not winged):
             return
         unit = 1.0 if winged else state.noise.drag_per_s
@@ -46,7 +46,7 @@ class Air:
             self._winged, self._sum, self._summed_s = winged, np.zeros(2), 0.0
             self._variance, self._learned_s = np.full(2, (_FIRST_GUSTS_M_S * unit) ** 2), 0.0
         self._sum, self._summed_s = self._sum + residual * step.dt_s, self._summed_s + step.dt_s
-        if self._summed_s < _EVERY_S:
+        if self._summed_s < _EVERY_S and self._learned_s:
             return
         span_s, residual = self._summed_s, self._sum / self._summed_s
         self._sum, self._summed_s, self._learned_s = np.zeros(2), 0.0, self._learned_s + span_s

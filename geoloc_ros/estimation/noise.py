@@ -79,7 +79,7 @@ class Noise:
     logged_creep: float = 0.02
     logged_feature_px: float = 0.1
     unknown_tilt_feature_px: float = 0.5
-    creep_per_tilt: float = 0.3  # the least that keeps a start from 2,000 m with 8° of wrong tilt consistent
+    creep_per_tilt: float = 0.15  # keeps a start from 2,000 m with 8° of wrong tilt within 2.5 sigmas
     swell: float = 0.005  # of the scale, for each height flown. Rendered hills and tree crowns give up to 0.01.
     swell_span_heights: float = 20.0
     dilution_per_s: float = 0.55  # fitted so that the scale has no bias over 1 km of unmapped ground

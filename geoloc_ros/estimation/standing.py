@@ -42,6 +42,8 @@ class Standing:
             self._stood_m, self.away, self._has_stood = None, True, False
             self._motionless_s, self._heard_s, self._slid = 0.0, 0.0, np.zeros(3)
             return False
+        if not self._has_stood and self._braking(state):
+            self._heard_s = 0.0  # or the longer average would remember it for ten seconds
         if self._disturbed(step):
             self._stood_m = None
         elif self._stood_m is None:
@@ -54,6 +56,10 @@ class Standing:
         else:
             self._moved, self.away, self._has_stood = np.zeros(3), False, True
         return self._stood_m is not None
+
+    def rolling_out(self, state: State) -> bool:
+        """Given that the flag says landed. The ground is then nearer than the height's error, so features mislead."""
+        return not self._has_stood and state.body is not None and state.above_ground_m < _LOW_M
 
     def _disturbed(self, step: Step) -> bool:
         self._slid = (self._slid * math.exp(-step.dt_s / _SLID_S) + step.flow).clip(-2 * _SLID_RAD, 2 * _SLID_RAD)

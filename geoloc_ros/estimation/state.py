@@ -63,7 +63,7 @@ MOUNT_TILT = slice(MOUNT.start, MOUNT.start + 2)
 LOGGED_ATTITUDE = slice(DRIFT.start, YAW + 1)
 MIN_DROP_M = 0.25  # the lens is never nearer the ground than this
 _INDICES = np.arange(SIZE)
-_VECTORS = np.r_[VELOCITY, ACCELERATION, _CURRENT, _CARRIED, LANDMARKS].reshape(-1, 3)
+_VECTORS = np.r_[VELOCITY, ACCELERATION, _CURRENT, _CARRIED].reshape(-1, 3)
 
 
 def worst_sigma(covariance: Array) -> float:
@@ -225,7 +225,7 @@ class State:
         self.x[ATTITUDE] = 0
 
     def transport(self) -> None:
-        """Keep the covariance's doubts pointing where a camera cannot see: scale, rotation, and depth against focus.
+        """Keep the covariance's doubts pointing where a camera cannot see: scale, rotation, focus and depth.
 
         Those directions depend on the estimate. Left where they were, they would seem to be observed a little more
         at each update, and the filter would grow sure of a scale and a tilt that are wrong. An invariant filter
@@ -234,19 +234,21 @@ class State:
         change, self._shifted = self._shifted, np.zeros(SIZE)
         if not self.active.any():
             return
-        carrier, downs = self.carrier, _INDICES[LANDMARKS][2::3][self.active]
-        axis = carrier @ self.extrinsics.carrier_from_camera[:, 2]
-        arms = self.landmarks[self.active].mean(0) + self.x[_CARRIED] - self.x[POSITION]
-        depth_m = max(float(arms[2]), MIN_DROP_M)
-        errors = np.zeros((5, SIZE))  # each row reads one of them from the state's error
+        carrier, columns = self.carrier, _INDICES[LANDMARKS].reshape(-1, 3)[self.active]
+        axis, own = carrier @ self.extrinsics.carrier_from_camera[:, 2], 5 + np.arange(len(columns))[:, None]
+        steps = change[columns] - change[POSITION]
+        arms = self.x[columns] + self.x[_CARRIED] - self.x[POSITION] - steps
+        depths_m = np.maximum(arms @ axis, MIN_DROP_M / 4)[:, None]
+        # Each row reads one doubt from the state's error: the scale, the rotation, the focus, and each point's depth.
+        errors = np.zeros((5 + len(columns), SIZE))
         errors[1:4, self.attitude_errors], errors[1:4, MOUNT], errors[4, FOCAL] = np.eye(3), carrier, 1
-        errors[0, downs], errors[0, DOWN] = 1 / len(downs), -1
-        errors[0] = (errors[0] - (arms[1], -arms[0], 0, axis[2] * (axis @ arms)) @ errors[1:]) / depth_m
-        vectors = change[_VECTORS]
-        vectors[-FEATURES:] = (vectors[-FEATURES:] - change[POSITION]) * self.active[:, None]
-        moved = np.zeros((SIZE, 5))
-        moved[_VECTORS, 0], moved[_VECTORS, 1:4] = vectors, cross_matrices(-vectors)
-        moved[_VECTORS, 4] = np.outer(vectors @ axis, axis)
+        errors[own, columns], errors[5:, POSITION] = axis, -axis
+        errors[5:] = (errors[5:] - arms @ cross_matrices(axis) @ errors[1:4]) / depths_m - errors[4]
+        errors[0] = errors[5:].mean(0)
+        moved = np.zeros((SIZE, len(errors)))
+        moved[_VECTORS, 0], moved[columns, own] = change[_VECTORS], steps
+        for rows, vectors in ((_VECTORS, change[_VECTORS]), (columns, steps)):
+            moved[rows, 1:4], moved[rows, 4] = cross_matrices(-vectors), np.outer(vectors @ axis, axis)
         moved[TAKEOFF, [0, 4]] = change[TAKEOFF] - change[DOWN]
         moved[[CURRENT.stop, CARRIED.stop]] = 0
         across = errors @ self.p

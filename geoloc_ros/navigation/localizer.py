@@ -220,6 +220,8 @@ class Localizer:
         step.landed = self._standing.judge(tracks.belief.state, step, frame.t_s - tracks.belief.matched_s <= _FIX_S)
         if frame.landed and not step.landed and not (frame.height_m and self.away):
             step.height_m = None  # it is held at 0 until the flag is overruled
+        if frame.landed and self._standing.rolling_out(tracks.belief.state):
+            step.features = None
         tracks.advance(step)
         if self._pad is not None and step.landed:
             tracks.lead_with(tracks.belief.standing_at(self._pad, self._reporter.map_error_m))

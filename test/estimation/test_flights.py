@@ -178,3 +178,10 @@ def test_an_imu_that_stops_and_returns_leaves_no_step_in_the_position():
     jumps_m = np.linalg.norm(np.diff(flown.miss, axis=0, prepend=0), axis=1)
     assert jumps_m[flown.during(19.9, 20.5) | flown.during(25.9, 26.5)].max() < 0.5
     assert flown.error_m[flown.during(20)].max() < 3
+
+
+@pytest.mark.parametrize("height_m", [20, 100])
+def test_with_no_map_nothing_can_show_the_compass_s_bias(height_m):
+    route = [(north, east, height_m) for north, east, _ in ROUTE]
+    flown = Flown(20, route=route, matches=lambda t_s: False, delay_s=0.04, readout_s=0.02, relief_m=height_m / 25)
+    assert flown.state.sigma(at.HEADING) > 0.9 * NOISE.compass_rad

@@ -28,14 +28,14 @@ class Pad:
         first = Step(0.0, 0.1, 0.0, 0.0, Attitude(np.eye(3)), landed=True)
         self.filter, self.standing = Filter(FLAT, Extrinsics(np.eye(3), np.zeros(3)), PRIORS, first), Standing()
 
-    def go(self, seconds, acceleration=(0, 0, 0), wash_m=0.0):
+    def go(self, seconds, acceleration=(0, 0, 0), wash_m=0.0, flag=True):
         """Whether it was taken to stand, at each step."""
         stood = []
         for _ in range(round(seconds * 10)):
             self.t_s, self._velocity = self.t_s + 0.1, self._velocity + np.multiply(acceleration, 0.1)
             self.position = self.position + self._velocity * 0.1
             height_m = -self.position[2] + wash_m + self._rng.normal(0, 0.05)
-            step = Step(self.t_s, 0.1, self.t_s, height_m, Attitude(np.eye(3)), landed=True, followed=True)
+            step = Step(self.t_s, 0.1, self.t_s, height_m, Attitude(np.eye(3)), landed=flag, followed=True)
             step.flow = np.array(self._velocity) * 0.1 / (0.25 - self.position[2])
             if self._imu:
                 readings = np.r_[GYRO_BIAS, np.subtract(acceleration, (0, 0, GRAVITY))]
@@ -80,6 +80,16 @@ def test_an_aircraft_that_is_carried_has_left_its_place_and_stands_again_when_se
     assert pad.go(5)[-1]
     assert not pad.standing.away
     assert math.dist(pad.filter.state.x[at.PLACE], pad.position[:2]) < 1
+
+
+def test_a_wing_that_brakes_steadily_on_the_runway_stands_only_once_it_has_stopped():
+    pad = Pad(imu=True)
+    pad.go(5)
+    pad.go(4, (4, 0, 0), flag=False)
+    pad.go(2, (-4, 0, 0), flag=False)
+    assert not any(pad.go(2, (-4, 0, 0)))
+    assert pad.go(2)[-1]
+    assert math.dist(pad.filter.state.x[at.PLACE], pad.position[:2]) < 3
 
 
 @with_imu_or_not
