@@ -32,12 +32,15 @@ def build(
     dem: Annotated[Path | None, typer.Option(metavar="FILE", help="Elevation model. Default: flat ground.")] = None,
     crs: Annotated[str | None, typer.Option(metavar="EPSG:N", help="For files that name no coordinate system.")] = None,
     encoder: Annotated[Path | None, typer.Option(metavar="FILE", help="Your own checkpoint from geoloc-train.")] = None,
+    dense: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Your own weights from geoloc-train dense.")
+    ] = None,
 ) -> None:
     """Turn imagery into a map. An interrupted build carries on when run again."""
     from geoloc_ros.maps.build import build_map
 
     with stages() as progress:
-        build_map(imagery, out or default_map(), height, dem, encoder, crs, progress)
+        build_map(imagery, out or default_map(), height, dem, encoder, crs, progress, dense)
     if rank() == 0:
         info(out)
 

@@ -42,6 +42,7 @@ def build_map(
     encoder: Path | None = None,
     crs: str | None = None,
     progress: Progress = lambda stage, done, total: None,
+    dense: Path | None = None,
 ) -> None:
     """Build a map in the folder `out`, skipping whatever an earlier build from the same input has done.
 
@@ -50,16 +51,17 @@ def build_map(
     check_height(height_m)
     out = Path(out)
     staging.check_destination(out)
-    for path in filter(None, (dem, encoder)):
+    for path in filter(None, (dem, encoder, dense)):
         if not path.is_file():
             raise InputError(f"There is no file {path}. Check the name.")
     if encoder:
         read_checkpoint(encoder)
+    network = dense_model(dense or resource("models", "dense.safetensors"))
     dem = dem or fetched_elevation(imagery_paths)
     imagery = Imagery(find_sources(imagery_paths, crs, dem))
     grid = plan_grid(imagery, height_m)
     terrain = read_terrain(dem, imagery.frame, grid, imagery.places(), parse_crs(crs) if crs else None) if dem else FLAT
-    build = _Build(out, imagery, grid, float(height_m), terrain, encoder, dense_model())
+    build = _Build(out, imagery, grid, float(height_m), terrain, encoder, network)
 
     if rank() == 0:
         if len(list(out.glob(f"{BUILD_PREFIX}*"))) == 1 and build.finished():
@@ -74,9 +76,8 @@ def build_map(
             raise
 
 
-def dense_model() -> bytes:
-    """The shipped dense network as ONNX. Only the first call on a machine imports torch."""
-    weights = resource("models", "dense.safetensors")
+def dense_model(weights: Path) -> bytes:
+    """The dense network as ONNX. Only the first call on a machine imports torch."""
 
     def export() -> bytes:
         from geoloc_ros.registration.network import export

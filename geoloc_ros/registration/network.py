@@ -5,9 +5,11 @@ import warnings
 from pathlib import Path
 
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from geoloc_ros.errors import InputError
 from geoloc_ros.registration.features import CHANNELS, STRIDE
 
 
@@ -42,15 +44,24 @@ class _ChannelsLast(nn.Module):
         return cells.permute(0, 2, 3, 1)
 
 
+def load(weights: Path) -> DenseNetwork:
+    network = DenseNetwork()
+    try:
+        network.load_state_dict(load_file(weights))
+    except (SafetensorError, RuntimeError):
+        raise InputError(f"{weights} is cut short, or is not a file that geoloc-train dense wrote.") from None
+    if not all(values.isfinite().all() for values in network.state_dict().values()):
+        raise InputError(f"{weights} holds weights that are not numbers. Train again with a lower --learning-rate.")
+    return network
+
+
 def export(weights: Path) -> bytes:
     """The ONNX model that `DenseFeatures` runs."""
-    network = DenseNetwork()
-    network.load_state_dict(load_file(weights))
     model = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(
-            nn.Sequential(network, _ChannelsLast()).eval(),
+            nn.Sequential(load(weights), _ChannelsLast()).eval(),
             (torch.zeros(1, 1, 32, 32),),
             model,  # type: ignore[arg-type]
             input_names=["image"],

@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
 from geoloc_ros.errors import InputError
 from geoloc_ros.geometry.grid import Grid
@@ -15,7 +17,7 @@ from geoloc_ros.maps.build import build_map
 from geoloc_ros.maps.imagery import Imagery
 from geoloc_ros.maps.manifest import MANIFEST
 from geoloc_ros.maps.map import Map
-from geoloc_ros.resources import default_map
+from geoloc_ros.resources import default_map, resource
 
 
 @pytest.fixture
@@ -46,6 +48,39 @@ def test_the_command_builds_the_default_map_without_torch_and_describes_it(built
 def test_bad_input_gets_one_line_and_writes_nothing(geoloc, small, tmp_path):
     done = geoloc("map", "build", small, "--height", "nan", "-o", tmp_path / "map")
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert not (tmp_path / "map").exists()
+
+
+def test_a_users_own_dense_weights_describe_both_the_map_and_the_views(geoloc, small, tmp_path):
+    weights = load_file(resource("models", "dense.safetensors"))
+    first = next(name for name, values in weights.items() if values.shape[1:2] == (1,))
+    save_file(weights | {first: -weights[first]}, tmp_path / "negative.safetensors")  # it sees each image inverted
+    done = geoloc("map", "build", small, "--dense", tmp_path / "negative.safetensors", "-o", tmp_path / "own")
+    assert done.returncode == 0, done.stderr
+    build_map([small], tmp_path / "usual")
+    own, usual = Map.open(tmp_path / "own"), Map.open(tmp_path / "usual")
+    rgb, mask = own.read(own.grid.window(32, 32, 192, 192))
+    grey, inside = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.s_[32:-32, 32:-32]
+    expected = usual.describe(255 - grey, mask)[inside]
+    assert np.abs(own.describe(grey, mask)[inside] - expected).max() < 0.01
+    assert np.abs(own.features(0, 16, 16, 96, 96)[inside] - expected).mean() < 0.03
+
+
+def test_dense_weights_that_are_cut_short_or_of_another_model_or_not_numbers_are_refused(small, tmp_path):
+    shipped = resource("models", "dense.safetensors")
+    (tmp_path / "short").write_bytes(shipped.read_bytes()[:-9])
+    save_file(
+        {name: values * np.nan if values.ndim else values for name, values in load_file(shipped).items()},
+        tmp_path / "nan",
+    )
+    for path, words in {
+        tmp_path / "short": "cut short",
+        resource("models", "encoder.safetensors"): "not a file that geoloc-train dense wrote",
+        tmp_path / "nan": "not numbers",
+        tmp_path / "missing": "no file",
+    }.items():
+        with pytest.raises(InputError, match=words):
+            build_map([small], tmp_path / "map", dense=path)
     assert not (tmp_path / "map").exists()
 
 
