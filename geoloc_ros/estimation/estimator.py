@@ -22,6 +22,8 @@ _STILL_SIGMAS = 2.5
 _KNOWN_M_S, _KNOWN_SPEED = 0.8, 0.06  # how well a trial must know the ground's velocity; the second is a share of ours
 _RIGID = 3.0  # times the features' noise on still ground. Waves and cloud change shape as they move.
 _LEAST_NOISE_PX = 0.06
+# The drift that the map must rule out. A cloud at a third of the height adds half of our speed.
+_VETTED_M_S, _VETTED_HEIGHTS_S = 4.0, 0.03
 _SLIPPED_MATCHES = 8  # ground that matches the map so often is hardly moving, so the camera's clock may have slipped
 
 
@@ -32,13 +34,15 @@ class _Checkpoint:
 
 
 class Estimator:
-    def __init__(self, first: Filter) -> None:
+    def __init__(self, first: Filter, setbacks: int = 0) -> None:
         self.filter = first
         self._checkpoints: tuple[_Checkpoint, ...] = ()
         self._trial: Filter | None = None
         self._trial_s = self._unseen_s = 0.0
         self._unfollowed_matches = 0
-        self.setbacks = 0  # times that the features have defied the IMU
+        self.setbacks = setbacks  # times that the features have defied the IMU
+        self.vetted = False  # it has stood on the ground, or the map has shown that the features give its velocity
+        self.unsound = False  # it began in the air, on features that have since been found to move
 
     @property
     def state(self) -> State:
@@ -59,6 +63,7 @@ class Estimator:
         ):
             self.filter.stop_following()
         self._unseen_s = 0 if step.features or step.landed else self._unseen_s + step.dt_s
+        self.vetted |= step.landed
         self.filter.advance(step)
         self._remember(step)
         if self.filter.misled:
@@ -72,7 +77,11 @@ class Estimator:
         self._unfollowed_matches = 0 if self.filter.following else self._unfollowed_matches + 1
         if self._unfollowed_matches == _SLIPPED_MATCHES:
             self.filter.calibration.doubt_delay(self.state)
+        followed = self.filter.following
         self.filter.correct(match, widen)
+        self.unsound |= followed and not (self.filter.following or self.vetted)
+        most_m_s = max(_VETTED_M_S, _VETTED_HEIGHTS_S * self.state.above_ground_m)
+        self.vetted |= not self.unsound and (not followed or self.filter.map_test.most_m_s < most_m_s)
         self._remember((match, widen))
 
     def _remember(self, event: Step | tuple[Match, Array]) -> None:
@@ -86,6 +95,7 @@ class Estimator:
             self._checkpoints = (*past[1 - _CHECKPOINTS : -1], *ended, _Checkpoint(now.copy()))
 
     def _go_back(self) -> None:
+        self.unsound |= not self.vetted
         past, self._checkpoints, self.setbacks = self._checkpoints, (), self.setbacks + 1
         self.filter = past[0].filter.copy() if past else self.filter
         self.filter.stop_following()

@@ -55,7 +55,7 @@ class Filter:
         self.state = state = State(terrain, extrinsics, first.attitude, noise)
         self.step, self.calibration, self._logged_tilt = first, SelfCalibration(priors), LoggedTilt(noise.drift_rad)
         self.barometer, self.air = Barometer(), Air()
-        self._inertia_test, self._map_test = InertiaTest(), MapTest()
+        self._inertia_test, self.map_test = InertiaTest(), MapTest()
         self.following = True  # features are used
         self.misled = False  # they have just been found to move
         self._on_trial, self._contradicted, self._unsteered_s = False, 0, 0.0
@@ -86,7 +86,7 @@ class Filter:
     def copy(self) -> "Filter":
         twin = copy.copy(self)
         twin.state = self.state.copy()
-        for part in ("barometer", "landmarks", "calibration", "air", "_logged_tilt", "_inertia_test", "_map_test"):
+        for part in ("barometer", "landmarks", "calibration", "air", "_logged_tilt", "_inertia_test", "map_test"):
             setattr(twin, part, copy.copy(getattr(self, part)))
         return twin
 
@@ -191,7 +191,7 @@ class Filter:
             state.restart_landmarks()
         if features is None or not (self.barometer.heard and self.following):
             return
-        self._map_test.advance(state, step.dt_s)
+        self.map_test.advance(state, step.dt_s)
         state.transport()
         before, body = state.x.copy(), state.body
         agreed = self.landmarks.observe(state, self.exposure, features)
@@ -211,7 +211,7 @@ class Filter:
         elif self._inertia_test.fails(step.dt_s, (state.x - before)[WATCHED], self.landmarks.explained):
             self._doubt_pairing()
         if not self._on_trial:
-            self._map_test.settle(state, matched=False)
+            self.map_test.settle(state, matched=False)
         self.start_landmarks(step)
 
     def _doubt_pairing(self) -> None:
@@ -236,7 +236,7 @@ class Filter:
     def follow(self, current_sigma_m_s: float, on_trial: bool = False) -> None:
         """Use features again, with this doubt about whether they move."""
         self.following, self._on_trial, self._contradicted = True, on_trial, 0
-        self._inertia_test, self._map_test = InertiaTest(), MapTest()
+        self._inertia_test, self.map_test = InertiaTest(), MapTest()
         allow_current(self.state, current_sigma_m_s)
 
     def doubt_ground(self, dt_s: float, mismatched: bool) -> None:
@@ -256,8 +256,8 @@ class Filter:
         """`widen` (6,) multiplies the sigma of each of the match's rows."""
         innovation, self.calibration.matched = self.of_match(match), True
         self.state.update(replace(innovation, covariance=innovation.covariance * np.outer(widen, widen)))
-        if not self._map_test.fails(self.state):
-            self._map_test.settle(self.state, matched=match.evidence >= matches.FAINT_EVIDENCE / 2)
+        if not self.map_test.fails(self.state):
+            self.map_test.settle(self.state, matched=match.evidence >= matches.FAINT_EVIDENCE / 2)
         elif self.inertial:
             self.stop_following()
 

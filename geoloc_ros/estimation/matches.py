@@ -17,6 +17,7 @@ SHIFT_ROWS, RANGE_ROW, TILT_ROWS, YAW_ROW = slice(0, 2), slice(2, 3), slice(3, 5
 _FLOOR = np.array([0.3, 0.3, 0.008, math.radians(1.5), math.radians(1.5), math.radians(0.3)])  # the shift in cells
 FAINT_EVIDENCE, _FAINT_SHIFT_RANGES = 14.0, 0.03  # in nats: the floor is then about twice as high
 _INFLATION = 3.0  # neighbouring patches share their errors
+_FORESHORTENED = 0.75  # the tangent of a tilt that foreshortening and perspective show alike, fitted to rendered views
 _SAME_SCALE = 0.15  # the log of a change in height that landmarks can follow
 _NORTHS = np.arange(at.LANDMARKS.start, at.LANDMARKS.stop, 3)
 _TURNING = (
@@ -68,6 +69,8 @@ def _sight(state: State, exposure: Exposure, ray: Array, drop_m: float) -> tuple
     # A longer lens turns the ray toward the optical axis, and makes the ground seem nearer.
     inward = exposure.ned_from_camera @ (true_ray[1], -true_ray[0], 0) * true_ray[2]
     jacobian[:3, at.FOCAL] = by_pose[:3, 3:] @ inward - (0, 0, 1)
+    # It also weakens an oblique view's perspective, which registration then takes for less tilt.
+    jacobian[TILT_ROWS, at.FOCAL] = np.array([e, -n]) * d**2 / (1 + (n * n + e * e) / _FORESHORTENED**2)
     north, east, _ = exposure.position.tolist()
     hit = np.array([north + n * drop, east + e * drop, math.log(drop / d / exposure.zoom)])
     return hit, jacobian, by_pose @ exposure.jitter
@@ -79,7 +82,7 @@ def of_match(state: State, exposure: Exposure, match: Match) -> Innovation:
     turned = turn_vector(match.pose.ned_from_body @ exposure.ned_from_camera.T)
     residual = np.concatenate([match.anchor[:2] - state.x[at.SHIFT], [math.log(match.range_m)], turned])
     residual[:3] -= hit
-    residual[TILT_ROWS] -= state.x[at.SLOPE]
+    residual[TILT_ROWS] -= state.x[at.SLOPE] + jacobian[TILT_ROWS, at.FOCAL] * math.log(exposure.zoom)
     narrow = max(match.range_m / match.span_m, 1) ** 2  # a strip fixes no scale or angle
     faint = (FAINT_EVIDENCE / max(match.evidence, FAINT_EVIDENCE / 3)) ** 2
     shift_m = match.grid.gsd_m + faint * _FAINT_SHIFT_RANGES * match.range_m

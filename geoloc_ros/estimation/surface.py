@@ -6,7 +6,7 @@ import numpy as np
 
 from geoloc_ros.arrays import Array
 from geoloc_ros.estimation import state as at
-from geoloc_ros.estimation.state import Innovation, State
+from geoloc_ros.estimation.state import Innovation, State, worst_sigma
 
 WATCHED = np.r_[at.GROUND_VELOCITY, at.ATTITUDE]
 _MEMORIES_S = np.array([0.5, 2.5])
@@ -52,6 +52,7 @@ class MapTest:
 
     def __init__(self) -> None:
         self._opened, self._age_s = -1, 0.0
+        self.most_m_s = math.inf  # the fastest lasting drift that the matches allow, at two sigmas
 
     def advance(self, state: State, dt_s: float) -> None:
         self._age_s += dt_s
@@ -73,6 +74,9 @@ class MapTest:
         wide = np.linalg.inv(information + np.eye(2) * (wide_m_s**-2 - _NARROW_M_S**-2))
         sizes = wide @ pulls
         nats = ((pulls * sizes).sum((1, 2)) + np.linalg.slogdet(wide / wide_m_s**2)[1]) / 2
+        self.most_m_s = min(
+            math.hypot(*size[:, 0]) + 2 * worst_sigma(each) for size, each in zip(sizes, wide, strict=True)
+        )
         best = int(np.argmax(nats))
         if nats[best] < _PROOF_NATS or np.linalg.norm(sizes[best]) < _LEAST_M_S:
             return False

@@ -88,7 +88,7 @@ class Localizer:
     def reset(self) -> None:
         """Forget everything, the start too."""
         self._tracks: Tracks | None = None
-        self._imu_set_aside = False
+        self._imu_set_aside, self._setbacks = False, 0
         self._pad: Array | None = None
         self._hint: Array | None = None
         self.match: Match | None = None  # that corrected the reported track in the last frame
@@ -236,11 +236,18 @@ class Localizer:
         return step, tracks
 
     def _arbitrate(self) -> None:
-        """If the images and the IMU cannot be reconciled, start again without the IMU, and let the map say why."""
-        if self._tracks and self._tracks.leader:
-            self._imu_set_aside &= self._tracks.leader.quarter_turns > 0
-        elif self._tracks and self._tracks.belief.mount_in_doubt:
-            self._tracks, self._imu_set_aside = None, True
+        """Start again if all that was learned rests on moving features.
+
+        If the images and the IMU cannot be reconciled, start again without the IMU, and let the map say why.
+        """
+        if self._tracks is None:
+            return
+        leader, belief = self._tracks.leader, self._tracks.belief
+        irreconcilable = not leader and belief.mount_in_doubt
+        self._imu_set_aside = irreconcilable or (self._imu_set_aside and (not leader or leader.quarter_turns > 0))
+        if irreconcilable or belief.estimator.unsound:
+            self._tracks, self._setbacks = None, 0 if irreconcilable else belief.estimator.setbacks
+            self._hint = self._hint if belief.seen is None else belief.place.copy()
             self._searcher = Searcher(self._acquisition, self._live)
 
     def _lost_sigma_m(self, track: Track) -> float:
@@ -256,7 +263,7 @@ class Localizer:
         given_m = self.settings.takeoff_elevation_m if terrain.known else None
         first.state.x[at.PLACE], first.state.x[at.DOWN] = place, -(step.height_m or 0)
         first.state.x[at.TAKEOFF] = terrain.elevation(place) if given_m is None else given_m
-        return Track(Estimator(first), self._lowest_m)
+        return Track(Estimator(first, self._setbacks), self._lowest_m)
 
     def _unmatchable(self, step: Step, tracks: Tracks) -> Refusal | None:
         state = tracks.belief.state

@@ -54,7 +54,8 @@ class Reporter:
             tilt = math.hypot(*motion.carrier[:2, 2])
             covariance += np.eye(2) * (height_m * tilt * math.sin((track.heading_bias_rad or 0) / 2) * 2) ** 2
         north_m_s, east_m_s = (true_from_plane @ motion.velocity[:2]).tolist()
-        moving = confirmed and velocity_sigma < _MAX_VELOCITY_SIGMA
+        vetted = track.estimator.vetted or not track.filter.inertial
+        moving = confirmed and vetted and velocity_sigma < _MAX_VELOCITY_SIGMA
         down_m = float(motion.position[at.DOWN])
         takeoff_m = self.takeoff_elevation_m
         if takeoff_m is None and state.terrain.known:

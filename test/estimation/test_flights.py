@@ -185,3 +185,9 @@ def test_with_no_map_nothing_can_show_the_compass_s_bias(height_m):
     route = [(north, east, height_m) for north, east, _ in ROUTE]
     flown = Flown(20, route=route, matches=lambda t_s: False, delay_s=0.04, readout_s=0.02, relief_m=height_m / 25)
     assert flown.state.sigma(at.HEADING) > 0.9 * NOISE.compass_rad
+
+
+@pytest.mark.parametrize(("current", "moving"), [((0, 0), False), ((-10, 0), True)])
+def test_the_map_vets_the_features_on_which_a_flight_began(current, moving):
+    *_, (_, estimator) = Rig(route=ROUTE, current=lambda t_s: current).fly(3)
+    assert (estimator.vetted, estimator.unsound) == (not moving, moving)

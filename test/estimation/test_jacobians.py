@@ -108,6 +108,7 @@ def test_a_landmark_s_image_moves_as_its_jacobian_says(attitude, readout_s, seed
 @given(seed=seeds)
 def test_a_match_moves_as_its_jacobian_says(attitude, seed):
     state, step = drawn(seed, attitude)
+    step.focal = state.x[at.FOCAL] - 0.01  # images are measured afresh once the focal length has moved half as far
     pose = matches.pose_on_map(state, Exposure.of(state, step))
     match = match_from(pose.position, pose.ned_from_body)
     # The matched ground is off to one side, where the focal length matters too.
