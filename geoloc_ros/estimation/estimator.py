@@ -13,9 +13,12 @@ from geoloc_ros.estimation import state as at
 from geoloc_ros.estimation.filter import Filter
 from geoloc_ros.estimation.state import Innovation, State
 from geoloc_ros.estimation.step import Step
+from geoloc_ros.estimation.surface import current_in_doubt
 from geoloc_ros.registration.pose import Match
 
-_CHECKPOINTS, _CHECKPOINT_S = 4, 1.0
+_CHECKPOINTS, _CHECKPOINT_S = 10, 1.0
+_UNDONE = 4  # checkpoints, at least
+_STRAINED = 1.3  # a little more than chance gives
 _UNSEEN_S = 2.0  # after this long with no features, the next ones may lie on anything
 _TRIAL_S = 1.2
 _STILL_SIGMAS = 2.5
@@ -97,6 +100,11 @@ class Estimator:
     def _go_back(self) -> None:
         self.unsound |= not self.vetted
         past, self._checkpoints, self.setbacks = self._checkpoints, (), self.setbacks + 1
+        # Water that enters the view slowly has been pulling since before the test first felt it.
+        first = max(len(past) - _UNDONE, 0)
+        while first and _suspect(past[first + 1].filter):
+            first -= 1
+        past = past[first:]
         self.filter = past[0].filter.copy() if past else self.filter
         self.filter.stop_following()
         for event in (event for checkpoint in past for event in checkpoint.since):
@@ -127,3 +135,7 @@ class Estimator:
         known = state.sigma(at.CURRENT) < _KNOWN_M_S + _KNOWN_SPEED * state.speed_m_s
         rigid = trial.landmarks.noise_px < _RIGID * max(self.filter.landmarks.noise_px, _LEAST_NOISE_PX)
         return known and rigid and state.distance2(Innovation.direct(at.CURRENT, current, 0.1)) < _STILL_SIGMAS**2
+
+
+def _suspect(earlier: Filter) -> bool:
+    return earlier.inertia_test.strain > _STRAINED or current_in_doubt(earlier.state)

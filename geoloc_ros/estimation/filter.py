@@ -21,7 +21,7 @@ from geoloc_ros.estimation.propagation import Transition
 from geoloc_ros.estimation.standing import doubt_motion, stand
 from geoloc_ros.estimation.state import Extrinsics, Innovation, State
 from geoloc_ros.estimation.step import Step
-from geoloc_ros.estimation.surface import WATCHED, InertiaTest, MapTest, allow_current
+from geoloc_ros.estimation.surface import WATCHED, InertiaTest, MapTest, allow_current, current_shown
 from geoloc_ros.geometry.attitude import turn_vector
 from geoloc_ros.geometry.terrain import Terrain
 from geoloc_ros.registration.pose import Match
@@ -55,7 +55,7 @@ class Filter:
         self.state = state = State(terrain, extrinsics, first.attitude, noise)
         self.step, self.calibration, self._logged_tilt = first, SelfCalibration(priors), LoggedTilt(noise.drift_rad)
         self.barometer, self.air = Barometer(), Air()
-        self._inertia_test, self.map_test = InertiaTest(), MapTest()
+        self.inertia_test, self.map_test = InertiaTest(), MapTest()
         self.following = True  # features are used
         self.misled = False  # they have just been found to move
         self._on_trial, self._contradicted, self._unsteered_s = False, 0, 0.0
@@ -86,7 +86,7 @@ class Filter:
     def copy(self) -> "Filter":
         twin = copy.copy(self)
         twin.state = self.state.copy()
-        for part in ("barometer", "landmarks", "calibration", "air", "_logged_tilt", "_inertia_test", "map_test"):
+        for part in ("barometer", "landmarks", "calibration", "air", "_logged_tilt", "inertia_test", "map_test"):
             setattr(twin, part, copy.copy(getattr(self, part)))
         return twin
 
@@ -200,15 +200,15 @@ class Filter:
         if body is not None and state.body is not None:
             change = np.append((state.x - before)[at.GROUND_VELOCITY], turn_vector(state.body @ body.T))
             scale.unbias(state, step.dt_s)
-            defied = self._inertia_test.fails(step.dt_s, change, self.landmarks.explained)
-            self.misled = defied or self._contradicted >= _PATIENCE
+            defied = self.inertia_test.fails(step.dt_s, change, self.landmarks.explained)
+            self.misled = defied or self._contradicted >= _PATIENCE or (current_shown(state) and not self._on_trial)
             if self.misled and state.above_ground_m < _SKIMMING_M:  # so low, it is our height that is wrong
                 doubt_motion(state)
                 state.restart_landmarks()
-                self.misled, self._contradicted, self._inertia_test = False, 0, InertiaTest()
+                self.misled, self._contradicted, self.inertia_test = False, 0, InertiaTest()
         elif self._contradicted >= _PATIENCE:
             allow_current(state, math.hypot(state.noise.current_m_s, state.speed_m_s))
-        elif self._inertia_test.fails(step.dt_s, (state.x - before)[WATCHED], self.landmarks.explained):
+        elif self.inertia_test.fails(step.dt_s, (state.x - before)[WATCHED], self.landmarks.explained):
             self._doubt_pairing()
         if not self._on_trial:
             self.map_test.settle(state, matched=False)
@@ -216,7 +216,7 @@ class Filter:
 
     def _doubt_pairing(self) -> None:
         """No aircraft moves as the features say. So the logged attitude is wrong, or is that of another instant."""
-        self._inertia_test = InertiaTest()
+        self.inertia_test = InertiaTest()
         self._logged_tilt.distrust(self.state)
         self.calibration.doubt_delay(self.state)
         self.state.restart_landmarks()
@@ -236,7 +236,7 @@ class Filter:
     def follow(self, current_sigma_m_s: float, on_trial: bool = False) -> None:
         """Use features again, with this doubt about whether they move."""
         self.following, self._on_trial, self._contradicted = True, on_trial, 0
-        self._inertia_test, self.map_test = InertiaTest(), MapTest()
+        self.inertia_test, self.map_test = InertiaTest(), MapTest()
         allow_current(self.state, current_sigma_m_s)
 
     def doubt_ground(self, dt_s: float, mismatched: bool) -> None:

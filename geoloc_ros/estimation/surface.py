@@ -29,17 +29,16 @@ class InertiaTest:
     def __init__(self) -> None:
         self._sums = np.zeros((len(_MEMORIES_S), len(WATCHED)))
         self._covariances = np.zeros((len(_MEMORIES_S), len(WATCHED), len(WATCHED)))
+        self.strain = 0.0  # the size of the longer sum, which chance makes 1 on average
 
     def fails(self, dt_s: float, change: Array, covariance: Array) -> bool:
         """`change` is a correction of the `WATCHED` states, and `covariance` what it took off theirs."""
         kept = np.exp(-dt_s / _MEMORIES_S)[:, None]
         self._sums = self._sums * kept + change
         self._covariances = self._covariances * kept[:, None] ** 2 + covariance
-        large = (np.abs(self._sums) > _MATTERS).any(1)
-        if not large.any():
-            return False
-        lengths2 = self._sums[:, None] @ np.linalg.solve(self._covariances + _FLOOR, self._sums[:, :, None])
-        return bool((large & (lengths2.ravel() > _GATE)).any())
+        lengths2 = (self._sums[:, None] @ np.linalg.solve(self._covariances + _FLOOR, self._sums[:, :, None])).ravel()
+        self.strain = float(lengths2[-1]) / len(WATCHED)
+        return bool(((np.abs(self._sums) > _MATTERS).any(1) & (lengths2 > _GATE)).any())
 
 
 class MapTest:
@@ -52,6 +51,7 @@ class MapTest:
 
     def __init__(self) -> None:
         self._opened, self._age_s = -1, 0.0
+        self._suspected = False
         self.most_m_s = math.inf  # the fastest lasting drift that the matches allow, at two sigmas
 
     def advance(self, state: State, dt_s: float) -> None:
@@ -78,7 +78,11 @@ class MapTest:
             math.hypot(*size[:, 0]) + 2 * worst_sigma(each) for size, each in zip(sizes, wide, strict=True)
         )
         best = int(np.argmax(nats))
-        if nats[best] < _PROOF_NATS or np.linalg.norm(sizes[best]) < _LEAST_M_S:
+        suspected, self._suspected = (
+            self._suspected,
+            bool(nats[best] >= _PROOF_NATS and np.linalg.norm(sizes[best]) >= _LEAST_M_S),
+        )
+        if not (suspected and self._suspected):  # one wrong match looks like a drift too
             return False
         effect = state.p[:, opened[best]] @ information[best]
         state.p += effect @ (wide[best] - narrow[best]) @ effect.T
@@ -88,15 +92,24 @@ class MapTest:
 
     def settle(self, state: State, matched: bool) -> None:
         """Take the ground as still, if its velocity is in doubt but either it or the map says so."""
-        sigma = state.sigma(at.CURRENT)
-        if sigma > 20 * _NARROW_M_S and (matched or sigma < _SETTLED_M_S):
+        if current_in_doubt(state) and (matched or state.sigma(at.CURRENT) < _SETTLED_M_S):
             still = Innovation.direct(at.CURRENT, -state.x[at.CURRENT], _NARROW_M_S)
             if math.hypot(*still.residual.tolist()) < _LEAST_M_S and state.update(still, _STILL_GATE):
                 self._close(state)
 
     def _close(self, state: State) -> None:
         state.reset(at.ONSET, 0.0, 0.0)
-        self._opened = -1
+        self._opened, self._suspected = -1, False
+
+
+def current_in_doubt(state: State) -> bool:
+    return state.sigma(at.CURRENT) > 20 * _NARROW_M_S
+
+
+def current_shown(state: State) -> bool:
+    """Whether ground that was given the benefit of the doubt has turned out to move."""
+    still = Innovation.direct(at.CURRENT, -state.x[at.CURRENT], _NARROW_M_S)
+    return math.hypot(*still.residual.tolist()) > _LEAST_M_S and state.distance2(still) > _STILL_GATE
 
 
 def allow_current(state: State, sigma_m_s: float, share: float = 1.0) -> None:
