@@ -30,6 +30,8 @@ from geoloc_ros.sensors.preintegration import Increment
 _PATIENCE = 2  # frames in a row whose features contradict the state
 _DOUBT_S = 3.0  # over which the doubt about the ground grows, once the map stops vouching for it
 _UNMATCHED_SPEED = 0.2  # flow overstates the speed over a cloud, which is nearer than the ground
+_UNMATCHED_CHANGE = 0.3  # of a change in velocity that came as the matches failed
+_MISMATCHES = 3  # after which the view may be of something else
 _LEAST_VIEW_M = 30.0
 _COMPASS_EVERY_S = 0.45
 _SKIMMING_M = 3.0
@@ -60,6 +62,7 @@ class Filter:
         self.misled = False  # they have just been found to move
         self._on_trial, self._contradicted, self._unsteered_s = False, 0, 0.0
         self.landmarks = Landmarks(noise.first_feature_px)
+        self._matched_velocity = np.zeros(2)
         self.moved_m = 0.0  # new ground in the last step
         state.x[at.DELAY], state.x[at.READOUT], state.x[at.DRAG] = priors.delay_s, priors.readout_s, noise.drag_per_s
         for part, sigma in (
@@ -239,10 +242,15 @@ class Filter:
         self.inertia_test, self.map_test = InertiaTest(), MapTest()
         allow_current(self.state, current_sigma_m_s)
 
-    def doubt_ground(self, dt_s: float, mismatched: bool) -> None:
-        """With no IMU and no match, nothing can tell our motion from the ground's. So allow for some of each."""
+    def doubt_ground(self, dt_s: float, mismatches: int) -> None:
+        """With no IMU and no match, nothing can tell our motion from the ground's. So allow for some of each.
+
+        `mismatches` counts the views since the last clear match that the map held, but did not clearly show.
+        """
         state, noise = self.state, self.state.noise
-        if mismatched:
+        if mismatches:
+            allow_current(state, _UNMATCHED_CHANGE * math.dist(state.x[at.GROUND_VELOCITY], self._matched_velocity))
+        if mismatches >= _MISMATCHES:
             sigma = math.hypot(noise.unmatched_current_m_s, _UNMATCHED_SPEED * state.speed_m_s)
             allow_current(state, sigma, dt_s / _DOUBT_S)
         else:
@@ -256,10 +264,15 @@ class Filter:
         """`widen` (6,) multiplies the sigma of each of the match's rows."""
         innovation, self.calibration.matched = self.of_match(match), True
         self.state.update(replace(innovation, covariance=innovation.covariance * np.outer(widen, widen)))
+        if match.evidence < matches.FAINT_EVIDENCE / 2:  # chance gives as much, so it shows neither drift nor rest
+            return
+        clear = match.evidence >= matches.FAINT_EVIDENCE
         if not self.map_test.fails(self.state):
-            self.map_test.settle(self.state, matched=match.evidence >= matches.FAINT_EVIDENCE / 2)
+            self.map_test.settle(self.state, matched=clear or self.inertial)
         elif self.inertial:
             self.stop_following()
+        if clear:
+            self._matched_velocity = self.state.x[at.GROUND_VELOCITY].copy()
 
     def relocate(self, match: Match, away_m: float) -> None:
         """Start again where `match` says, which is `away_m` from the last ground that was matched."""

@@ -20,6 +20,7 @@ from geoloc_ros.registration.view import FeatureMap, cell_grid
 _CLEAR_EVIDENCE = 12.0  # nats, above which the quick level is enough
 _FAINT_SIGNIFICANCE = 4.5  # enough where a track expects it; unrelated ground gives about 2
 _PER_DOUBLING, _AFTER_BREAK = 1.3, 2.0  # the wider a track's doubt, the more look-alikes lie within it
+_ADRIFT_M_S = 0.7  # the sigma of the ground's velocity, beyond which the view may be of fog or water
 _MAPPED_SHARE = 0.7  # of a view
 _MIN_TILT_SIGMA_RAD = math.radians(2)
 
@@ -51,15 +52,14 @@ class Follower:
         match = self._matcher.refine(picture, guess, [coarse, quick] if unsure else [quick], tilt_sigma)
         if match is not None:
             view_m2 = area(footprint(picture.camera, guess.ned_from_body)) * state.above_ground_m**2
-            track.mismatches += match.span_m**2 > _MAPPED_SHARE * view_m2  # until the match is accepted
+            track.mismatches += match.span_m**2 > _MAPPED_SHARE * view_m2  # until a clear match is accepted
         if match is not None and (thorough or unsure or match.evidence < _CLEAR_EVIDENCE):
             start = match.pose if unsure or match.evidence >= _CLEAR_EVIDENCE / 2 else guess
             match = self._matcher.refine(picture, start, [fine], tilt_sigma)
             if match is not None:
                 track.weigh(match, chance)
-                doubt = _PER_DOUBLING * math.log2(max(sigma_cells, 1)) + _AFTER_BREAK * (
-                    track.suspect or not track.filter.following
-                )
+                adrift = track.suspect or not track.filter.following or state.sigma(at.CURRENT) > _ADRIFT_M_S
+                doubt = _PER_DOUBLING * math.log2(max(sigma_cells, 1)) + _AFTER_BREAK * adrift
                 spare = track.latest - min(_FAINT_SIGNIFICANCE + doubt, REPORTED)
                 if spare < 0:
                     return Refusal.BLURRED_FRAME if is_blurred(picture) else Refusal.NO_MATCH

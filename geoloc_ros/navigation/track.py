@@ -19,7 +19,6 @@ from geoloc_ros.registration.pose import Match
 _MATCH_GATE, _MATCH_DOUBT = 6.0**2, 3.0**2  # between the two, a match counts for less
 _FAINT_GATE = 2.0**2
 _GATED_ROWS = matches.SHIFT_ROWS, matches.RANGE_ROW, matches.YAW_ROW
-_MISMATCHES = 3  # attempts in a row on the map, after which the view may be of something else
 FULL_SUPPORT = 15.0  # from old ground, so that it is forgotten
 _TILT_MEMORY = 0.85  # of the record of tilts, for each view's worth of new ground
 _TILT_DOUBT, _TILT_PROOF = 2.0, 8.0  # in variances: chance gives the first on average, and the second one time in 50
@@ -52,7 +51,7 @@ class Track:
         self.surprise = 0.0  # what its heading and height cost it when it was found
         self.links = 0  # matches joined by unbroken odometry
         self.misses = self.wins = self.losses = 0  # each counts attempts in a row
-        self.mismatches = 0  # those of the misses in which the map held most of the view
+        self.mismatches = 0  # attempts since the last clear match in which the map held most of the view
         self.match: Match | None = None
         self.matched_s = -math.inf
         self.suspect = False  # odometry broke, or has run too long, so the aircraft could be elsewhere
@@ -111,7 +110,7 @@ class Track:
                 self.state.x[at.GROUND_VELOCITY], step = 0, replace(step, features=None)
                 self.state.restart_landmarks()
             elif step.followed and (self.misses or step.stamp_s - self.matched_s > 2 * step.dt_s + 0.5):
-                self.filter.doubt_ground(step.dt_s, self.mismatches >= _MISMATCHES)
+                self.filter.doubt_ground(step.dt_s, self.mismatches)
         self.estimator.advance(step)
         height_m = self.state.above_ground_m
         self.spread_m *= math.exp(-self.filter.moved_m / (self.state.noise.slope_span_heights * height_m))
@@ -154,7 +153,8 @@ class Track:
         if step.attitude.tilt_known and not state.own_tilt:
             self._watch_tilt(tilt, novelty, innovation)
         self.match, self.seen, self.matched_s = match, match, step.stamp_s
-        self.links, self.misses, self.mismatches, self.suspect = self.links + 1, 0, 0, False
+        self.links, self.misses, self.suspect = self.links + 1, 0, False
+        self.mismatches *= match.evidence < matches.FAINT_EVIDENCE
         if step.compass_slip_rad is not None:
             self._watch_heading(wrap(state.x[at.YAW] + step.compass_slip_rad))
 

@@ -191,3 +191,10 @@ def test_with_no_map_nothing_can_show_the_compass_s_bias(height_m):
 def test_the_map_vets_the_features_on_which_a_flight_began(current, moving):
     *_, (_, estimator) = Rig(route=ROUTE, current=lambda t_s: current).fly(3)
     assert (estimator.vetted, estimator.unsound) == (not moving, moving)
+
+
+def test_water_that_enters_the_view_over_six_seconds_is_undone_from_its_beginning():
+    flown = Flown(36, matches=between(0, 18), current=lambda t_s: np.clip((t_s - 18) / 6, 0, 1) * np.array([-2, 2]))
+    assert not flown.following[-1]
+    assert flown.slip_m_s(30) < 1.4  # half of the water's speed
+    assert not flown.misleading
