@@ -10,7 +10,7 @@ from geoloc_ros.estimation.state import Innovation, State, worst_sigma
 
 WATCHED = np.r_[at.GROUND_VELOCITY, at.ATTITUDE]
 _MEMORIES_S = np.array([0.5, 2.5])
-_GATE = 45.0  # chi-squared of five, which chance passes once in a hundred million
+_GATE = 30.0  # chi-squared of five. Rendered flights over trees reach 17, and water that enters in 6 s gives 40.
 _MATTERS = np.array([0.25, 0.25, *np.radians([0.15, 0.15, 0.5])])  # m/s and radians
 _FLOOR = np.diag((_MATTERS / 100) ** 2)
 
@@ -78,11 +78,9 @@ class MapTest:
             math.hypot(*size[:, 0]) + 2 * worst_sigma(each) for size, each in zip(sizes, wide, strict=True)
         )
         best = int(np.argmax(nats))
-        suspected, self._suspected = (
-            self._suspected,
-            bool(nats[best] >= _PROOF_NATS and np.linalg.norm(sizes[best]) >= _LEAST_M_S),
-        )
-        if not (suspected and self._suspected):  # one wrong match looks like a drift too
+        already = self._suspected
+        self._suspected = bool(nats[best] >= _PROOF_NATS and np.linalg.norm(sizes[best]) >= _LEAST_M_S)
+        if not (already and self._suspected):  # one wrong match looks like a drift too
             return False
         effect = state.p[:, opened[best]] @ information[best]
         state.p += effect @ (wide[best] - narrow[best]) @ effect.T

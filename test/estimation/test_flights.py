@@ -194,7 +194,7 @@ def test_the_map_vets_the_features_on_which_a_flight_began(current, moving):
 
 
 def test_water_that_enters_the_view_over_six_seconds_is_undone_from_its_beginning():
-    flown = Flown(36, matches=between(0, 18), current=lambda t_s: np.clip((t_s - 18) / 6, 0, 1) * np.array([-2, 2]))
+    flown = Flown(30, matches=between(0, 18), current=lambda t_s: np.clip((t_s - 18) / 6, 0, 1) * np.array([-2, 2]))
     assert not flown.following[-1]
-    assert flown.slip_m_s(30) < 1.4  # half of the water's speed
+    assert flown.slip_m_s(26) < 1.4  # half of the water's speed
     assert not flown.misleading
