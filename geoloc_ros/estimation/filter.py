@@ -245,7 +245,7 @@ class Filter:
     def doubt_ground(self, dt_s: float, mismatches: int) -> None:
         """With no IMU and no match, nothing can tell our motion from the ground's. So allow for some of each.
 
-        `mismatches` counts the views since the last clear match that the map held, but did not clearly show.
+        `mismatches` counts the views since the last clear match that the map held, but did not match.
         """
         state, noise = self.state, self.state.noise
         if mismatches:

@@ -52,7 +52,7 @@ class Follower:
         match = self._matcher.refine(picture, guess, [coarse, quick] if unsure else [quick], tilt_sigma)
         if match is not None:
             view_m2 = area(footprint(picture.camera, guess.ned_from_body)) * state.above_ground_m**2
-            track.mismatches += match.span_m**2 > _MAPPED_SHARE * view_m2  # until a clear match is accepted
+            track.mismatches += match.span_m**2 > _MAPPED_SHARE * view_m2  # until the match is accepted
         if match is not None and (thorough or unsure or match.evidence < _CLEAR_EVIDENCE):
             start = match.pose if unsure or match.evidence >= _CLEAR_EVIDENCE / 2 else guess
             match = self._matcher.refine(picture, start, [fine], tilt_sigma)

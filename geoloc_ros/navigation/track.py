@@ -51,7 +51,7 @@ class Track:
         self.surprise = 0.0  # what its heading and height cost it when it was found
         self.links = 0  # matches joined by unbroken odometry
         self.misses = self.wins = self.losses = 0  # each counts attempts in a row
-        self.mismatches = 0  # attempts since the last clear match in which the map held most of the view
+        self.mismatches = 0  # misses since the last clear match in which the map held most of the view
         self.match: Match | None = None
         self.matched_s = -math.inf
         self.suspect = False  # odometry broke, or has run too long, so the aircraft could be elsewhere
@@ -154,7 +154,7 @@ class Track:
             self._watch_tilt(tilt, novelty, innovation)
         self.match, self.seen, self.matched_s = match, match, step.stamp_s
         self.links, self.misses, self.suspect = self.links + 1, 0, False
-        self.mismatches *= match.evidence < matches.FAINT_EVIDENCE
+        self.mismatches = max(self.mismatches - 1, 0) if match.evidence < matches.FAINT_EVIDENCE else 0
         if step.compass_slip_rad is not None:
             self._watch_heading(wrap(state.x[at.YAW] + step.compass_slip_rad))
 
