@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,7 +35,8 @@ def run(body: Callable[[], None]) -> None:
             raise
     finally:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # launch repeats the terminal's
-        rclpy.try_shutdown()
+        with suppress(RuntimeError):  # rclpy's signal thread may shut down between this call's check and its act
+            rclpy.try_shutdown()
 
 
 def checked(model: type[Model], values: dict[str, Any]) -> Model:
