@@ -21,22 +21,30 @@ from geoloc_ros.estimation.propagation import Transition
 from geoloc_ros.estimation.standing import doubt_motion, stand
 from geoloc_ros.estimation.state import Extrinsics, Innovation, State
 from geoloc_ros.estimation.step import Step
-from geoloc_ros.estimation.surface import WATCHED, InertiaTest, MapTest, allow_current, current_shown
+from geoloc_ros.estimation.surface import (
+    DOUBT_S,
+    WATCHED,
+    InertiaTest,
+    MapTest,
+    UnseenDrift,
+    allow_current,
+    current_shown,
+    new_ground,
+)
 from geoloc_ros.geometry.attitude import turn_vector
 from geoloc_ros.geometry.terrain import Terrain
 from geoloc_ros.registration.pose import Match
 from geoloc_ros.sensors.preintegration import Increment
 
 _PATIENCE = 2  # frames in a row whose features contradict the state
-_DOUBT_S = 3.0  # over which the doubt about the ground grows, once the map stops vouching for it
 _UNMATCHED_SPEED = 0.2  # flow overstates the speed over a cloud, which is nearer than the ground
 _UNMATCHED_CHANGE = 0.3  # of a change in velocity that came as the matches failed
 _MISMATCHES = 3  # after which the view may be of something else
-_LEAST_VIEW_M = 30.0
 _COMPASS_EVERY_S = 0.45
 _SKIMMING_M = 3.0
 _GRADE_FROM_M = 100.0
 _HILL_HEIGHTS = 2.0  # for how far a slope goes on
+_PARTS = "barometer", "landmarks", "calibration", "air", "_logged_tilt", "inertia_test", "map_test", "drift"
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,7 @@ class Filter:
         self.state = state = State(terrain, extrinsics, first.attitude, noise)
         self.step, self.calibration, self._logged_tilt = first, SelfCalibration(priors), LoggedTilt(noise.drift_rad)
         self.barometer, self.air = Barometer(), Air()
-        self.inertia_test, self.map_test = InertiaTest(), MapTest()
+        self.inertia_test, self.map_test, self.drift = InertiaTest(), MapTest(), UnseenDrift()
         self.following = True  # features are used
         self.misled = False  # they have just been found to move
         self._on_trial, self._contradicted, self._unsteered_s = False, 0, 0.0
@@ -89,7 +97,7 @@ class Filter:
     def copy(self) -> "Filter":
         twin = copy.copy(self)
         twin.state = self.state.copy()
-        for part in ("barometer", "landmarks", "calibration", "air", "_logged_tilt", "inertia_test", "map_test"):
+        for part in _PARTS:
             setattr(twin, part, copy.copy(getattr(self, part)))
         return twin
 
@@ -232,7 +240,7 @@ class Filter:
             self.landmarks.start(self.state, self.exposure, step.features)
 
     def stop_following(self) -> None:
-        self.following = self.misled = False
+        self.following, self.misled, self.drift = False, False, UnseenDrift()
         self.state.restart_landmarks()
         self.state.reset(np.r_[at.CURRENT, at.CARRIED, at.ONSET], 0.0, 0.0)
 
@@ -252,10 +260,9 @@ class Filter:
             allow_current(state, _UNMATCHED_CHANGE * math.dist(state.x[at.GROUND_VELOCITY], self._matched_velocity))
         if mismatches >= _MISMATCHES:
             sigma = math.hypot(noise.unmatched_current_m_s, _UNMATCHED_SPEED * state.speed_m_s)
-            allow_current(state, sigma, dt_s / _DOUBT_S)
+            allow_current(state, sigma, dt_s / DOUBT_S)
         else:
-            new_ground = state.speed_m_s * dt_s / max(state.above_ground_m, _LEAST_VIEW_M)
-            allow_current(state, noise.unmapped_current_m_s, new_ground)
+            allow_current(state, noise.unmapped_current_m_s, new_ground(state, dt_s))
 
     def of_match(self, match: Match) -> Innovation:
         return matches.of_match(self.state, self.exposure, match)
@@ -266,7 +273,7 @@ class Filter:
         self.state.update(replace(innovation, covariance=innovation.covariance * np.outer(widen, widen)))
         if match.evidence < matches.FAINT_EVIDENCE / 2:  # chance gives as much, so it shows neither drift nor rest
             return
-        clear = match.evidence >= matches.FAINT_EVIDENCE
+        clear = matches.is_clear(match)
         if not self.map_test.fails(self.state):
             self.map_test.settle(self.state, matched=clear or self.inertial)
         elif self.inertial:

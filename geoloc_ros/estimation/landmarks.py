@@ -14,6 +14,7 @@ from geoloc_ros.estimation.camera import Exposure
 from geoloc_ros.estimation.state import State
 from geoloc_ros.estimation.step import FEATURES, Features
 from geoloc_ros.estimation.surface import WATCHED
+from geoloc_ros.estimation.wobble import WAVES, Wobble
 from geoloc_ros.geometry.attitude import cross_matrices
 
 _GATE = 13.8  # chi-squared of two: a sound feature passes 999 times in 1,000
@@ -32,6 +33,7 @@ class Landmarks:
     def __init__(self, noise_px: float) -> None:
         self.noise_px = noise_px  # measured in flight, as vibration and blur set it
         self._own = np.ones(FEATURES)  # each landmark's noise over that. One on a tree is worse than one on a road.
+        self.wobble = Wobble()
         self.nis: tuple[float, int] | None = None  # of the last update, and its degrees of freedom
         self.explained = _NOTHING  # what that took off the covariance of the states that `surface` watches
 
@@ -46,7 +48,7 @@ class Landmarks:
         known, self.nis, self.explained = np.flatnonzero(state.active[features.slots]), None, _NOTHING
         if len(known) < _FEWEST:
             return True
-        residual, jacobian, _, jitter = _project(state, exposure, features, known)
+        residual, jacobian, _, jitter = _project(state, exposure, features, known, self.wobble)
         across = state.p @ jacobian.T
         spread = jacobian @ across + jitter @ jitter.T
         spread.flat[:: len(spread) + 1] += (
@@ -59,6 +61,8 @@ class Landmarks:
         if agreed:
             refused[features.slots[known[rows[::2] // 2]]] = False
             self.nis = float(residual[rows] @ information @ residual[rows]), len(rows)
+            if state.own_tilt:  # the logged attitude is too rough to show it
+                self.wobble = self.wobble.learned(jitter[rows, -WAVES:], residual[rows], information)
             held = slice(0) if state.own_tilt else at.MOUNT
             watched = across[WATCHED][:, rows]
             self.explained = watched @ information @ watched.T
@@ -113,7 +117,7 @@ class Landmarks:
         state.landmarks[slots] = exposure.position + arms - np.append(x[at.CARRIED], 0)
         # A point is fixed by its two rows in the image, and by a third that puts it on the ground.
         for _ in range(2):  # a Jacobian from before the point moved would seem to show the heading
-            residual, jacobian, by_point, jitter = _project(state, exposure, features, new)
+            residual, jacobian, by_point, jitter = _project(state, exposure, features, new, self.wobble)
             solve = np.linalg.inv(np.concatenate([by_point, np.broadcast_to((0.0, 0, 1), (len(new), 1, 3))], 1))
             by_image, by_ground = solve[..., :2], solve[..., 2:]
             state.landmarks[slots] += (by_image @ residual.reshape(-1, 2, 1))[..., 0]
@@ -141,7 +145,16 @@ class Landmarks:
         share = min(noise.creep_per_px * self.noise_px, noise.most_creep) if state.own_tilt else noise.logged_creep
         # The less sure the tilt, the worse the linearisation, whose error would pass for knowledge.
         share = np.hypot(share * self._own[state.active].repeat(3), noise.creep_per_tilt * state.sigma(at.TILT))
+        if state.own_tilt:
+            share = np.hypot(share, noise.creep_apart * (_apart_m(state).repeat(3) / height_m) ** 2)
         state.widen(_COLUMNS[state.active].ravel(), share * math.sqrt(moved_m * height_m))
+
+
+def _apart_m(state: State) -> Array:
+    """How far each landmark lies below the level of the rest. One that is far from it may be moving instead."""
+    points = state.landmarks[state.active]
+    depths_m = points[:, 2] + state.terrain.elevation(points[:, :2]) + points[:, :2] @ state.x[at.GRADE]
+    return np.asarray(depths_m - np.median(depths_m) if len(points) else depths_m)
 
 
 def _least_px(state: State) -> float:
@@ -150,8 +163,10 @@ def _least_px(state: State) -> float:
     return state.noise.logged_feature_px if state.logged.tilt_known else state.noise.unknown_tilt_feature_px
 
 
-def _project(state: State, exposure: Exposure, features: Features, which: Array) -> tuple[Array, Array, Array, Array]:
-    """Residuals (2N,), the Jacobian (2N, SIZE), its part (N, 2, 3) for each point, and the jitter (2N, 7)."""
+def _project(
+    state: State, exposure: Exposure, features: Features, which: Array, wobble: Wobble
+) -> tuple[Array, Array, Array, Array]:
+    """Residuals (2N,), the Jacobian (2N, SIZE), its part (N, 2, 3) for each point, and the jitter (2N, M)."""
     slots, rows, count = features.slots[which], features.rows[which, None], len(which)
     arms = state.landmarks[slots] - exposure.position
     arms[:, :2] += state.x[at.CARRIED]
@@ -169,7 +184,7 @@ def _project(state: State, exposure: Exposure, features: Features, which: Array)
     jacobian[:, at.READOUT] = (by_point @ sweep[:, :, None]).ravel()
     jacobian[np.arange(2 * count).reshape(-1, 2, 1), _COLUMNS[slots, None]] = by_point
     sheared = by_pose[:, 3:] * (rows.repeat(2, 0) * (state.x[at.READOUT] * exposure.rate_sigma))
-    jitter = np.concatenate([by_pose @ exposure.jitter, sheared], 1)
+    jitter = np.concatenate([by_pose @ exposure.jitter, sheared, wobble.jitter(by_pose[:, 3:], rows)], 1)
     return features.rays[which, :2].ravel() - expected, jacobian, by_point, jitter
 
 

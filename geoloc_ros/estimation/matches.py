@@ -93,6 +93,10 @@ def of_match(state: State, exposure: Exposure, match: Match) -> Innovation:
     return Innovation(residual, jacobian, match.covariance * _INFLATION + np.diag(floor**2) + jitter @ jitter.T)
 
 
+def is_clear(match: Match) -> bool:
+    return match.evidence >= FAINT_EVIDENCE
+
+
 def sliding_share(match: Match) -> float:
     """Of a match's error in place, what the next one will repeat. A faint match slides along a road or a hedge."""
     return max(1 - match.evidence / FAINT_EVIDENCE, 0) * 0.7

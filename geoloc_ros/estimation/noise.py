@@ -75,6 +75,9 @@ class Noise:
     first_feature_px: float = 0.25
     creep_per_px: float = 0.14  # by which a feature slides on the ground, in heights per √height flown
     most_creep: float = 0.005
+    # Times the square of its distance from the others' level, in heights. Water that flows along the track passes for
+    # ground at another level. This much stops a shore from bending the velocity, and costs no drift over trees.
+    creep_apart: float = 0.75
     # With no gyro to hold them, errors of the lens would bend the tilt. So features then count for much less.
     logged_creep: float = 0.02
     logged_feature_px: float = 0.1
@@ -104,6 +107,8 @@ class Noise:
     current_m_s: float = 4.0
     unmatched_current_m_s: float = 1.2  # allowed for with no IMU, where the view fails to match the map
     unmapped_current_m_s: float = 0.5  # and where there is no map to ask
+    unmatched_drift_m_s: float = 0.4  # the same with an IMU, which has missed up to 1.2 m/s from 120 m
+    unmapped_drift_m_s: float = 0.1
 
 
 NOISE = Noise()

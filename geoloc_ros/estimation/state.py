@@ -63,7 +63,7 @@ MOUNT_TILT = slice(MOUNT.start, MOUNT.start + 2)
 LOGGED_ATTITUDE = slice(DRIFT.start, YAW + 1)
 MIN_DROP_M = 0.25  # the lens is never nearer the ground than this
 _INDICES = np.arange(SIZE)
-_VECTORS = np.r_[VELOCITY, ACCELERATION, _CURRENT, _CARRIED].reshape(-1, 3)
+_VECTORS = np.r_[VELOCITY, ACCELERATION, _CURRENT].reshape(-1, 3)
 
 
 def worst_sigma(covariance: Array) -> float:
@@ -236,13 +236,13 @@ class State:
             return
         carrier, columns = self.carrier, _INDICES[LANDMARKS].reshape(-1, 3)[self.active]
         axis, own = carrier @ self.extrinsics.carrier_from_camera[:, 2], 5 + np.arange(len(columns))[:, None]
-        steps = change[columns] - change[POSITION]
+        steps = change[columns] + change[_CARRIED] - change[POSITION]
         arms = self.x[columns] + self.x[_CARRIED] - self.x[POSITION] - steps
         depths_m = np.maximum(arms @ axis, MIN_DROP_M / 4)[:, None]
         # Each row reads one doubt from the state's error: the scale, the rotation, the focus, and each point's depth.
         errors = np.zeros((5 + len(columns), SIZE))
         errors[1:4, self.attitude_errors], errors[1:4, MOUNT], errors[4, FOCAL] = np.eye(3), carrier, 1
-        errors[own, columns], errors[5:, POSITION] = axis, -axis
+        errors[own, columns], errors[5:, CARRIED], errors[5:, POSITION] = axis, axis[:2], -axis
         errors[5:] = (errors[5:] - arms @ cross_matrices(axis) @ errors[1:4]) / depths_m - errors[4]
         errors[0] = errors[5:].mean(0)
         moved = np.zeros((SIZE, len(errors)))
@@ -250,7 +250,7 @@ class State:
         for rows, vectors in ((_VECTORS, change[_VECTORS]), (columns, steps)):
             moved[rows, 1:4], moved[rows, 4] = cross_matrices(-vectors), np.outer(vectors @ axis, axis)
         moved[TAKEOFF, [0, 4]] = change[TAKEOFF] - change[DOWN]
-        moved[[CURRENT.stop, CARRIED.stop]] = 0
+        moved[CURRENT.stop] = 0
         across = errors @ self.p
         half = moved @ (across + across @ errors.T @ moved.T / 2)
         self.p += half + half.T

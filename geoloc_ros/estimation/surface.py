@@ -1,4 +1,4 @@
-"""Two tests of whether the features lie on the ground, or on water, fog or cloud that moves."""
+"""Two tests of whether features lie on the ground or on water, fog or cloud that moves, and what they can miss."""
 
 import math
 
@@ -13,6 +13,9 @@ _MEMORIES_S = np.array([0.5, 2.5])
 _GATE = 30.0  # chi-squared of five. Rendered flights over trees reach 17, and water that enters in 6 s gives 40.
 _MATTERS = np.array([0.25, 0.25, *np.radians([0.15, 0.15, 0.5])])  # m/s and radians
 _FLOOR = np.diag((_MATTERS / 100) ** 2)
+
+DOUBT_S = 3.0  # over which the doubt about the ground grows, once the map stops vouching for it
+_LEAST_VIEW_M = 30.0
 
 _NARROW_M_S = 1e-3
 _ONSET_EVERY_S = 3.0
@@ -90,14 +93,41 @@ class MapTest:
 
     def settle(self, state: State, matched: bool) -> None:
         """Take the ground as still, if its velocity is in doubt but either it or the map says so."""
-        if current_in_doubt(state) and (matched or state.sigma(at.CURRENT) < _SETTLED_M_S):
-            still = Innovation.direct(at.CURRENT, -state.x[at.CURRENT], _NARROW_M_S)
-            if math.hypot(*still.residual.tolist()) < _LEAST_M_S and state.update(still, _STILL_GATE):
-                self._close(state)
+        shown = current_in_doubt(state) and (matched or state.sigma(at.CURRENT) < _SETTLED_M_S)
+        if shown and not _current_matters(state) and state.update(_no_current(state), _STILL_GATE):
+            self._close(state)
 
     def _close(self, state: State) -> None:
         state.reset(at.ONSET, 0.0, 0.0)
         self._opened, self._suspected = -1, False
+
+
+class UnseenDrift:
+    """The drift that `InertiaTest` may have missed since the map last vouched for the features.
+
+    It widens the doubt of the place and the landmarks together. Only the map can see that, so no estimate changes.
+    """
+
+    def __init__(self) -> None:
+        self.m_s = self._from_100_m_s = self._m = 0.0
+
+    def grow(self, state: State, dt_s: float, mapped: bool) -> None:
+        """If the view is `mapped` and yet does not match, it is likelier to be of something that moves."""
+        noise, height_m = state.noise, state.above_ground_m
+        most = noise.unmatched_drift_m_s if mapped else noise.unmapped_drift_m_s
+        share = dt_s / DOUBT_S if mapped else new_ground(state, dt_s)
+        self._from_100_m_s = max(self._from_100_m_s, min(self._from_100_m_s + share * most, most))
+        self.m_s = self._from_100_m_s * math.sqrt(height_m / 100)  # water enters a wider view more slowly
+        before_m = min(self._m, state.sigma(at.PLACE))  # a faint match limits it too
+        self._m = before_m + self.m_s * dt_s
+        for axis in range(2):
+            tied = [at.PLACE.start + axis, at.CARRIED.start + axis]
+            state.p[np.ix_(tied, tied)] += self._m**2 - before_m**2
+
+
+def new_ground(state: State, dt_s: float) -> float:
+    """The share of a view that is crossed in this time."""
+    return state.speed_m_s * dt_s / max(state.above_ground_m, _LEAST_VIEW_M)
 
 
 def current_in_doubt(state: State) -> bool:
@@ -106,8 +136,15 @@ def current_in_doubt(state: State) -> bool:
 
 def current_shown(state: State) -> bool:
     """Whether ground that was given the benefit of the doubt has turned out to move."""
-    still = Innovation.direct(at.CURRENT, -state.x[at.CURRENT], _NARROW_M_S)
-    return math.hypot(*still.residual.tolist()) > _LEAST_M_S and state.distance2(still) > _STILL_GATE
+    return _current_matters(state) and state.distance2(_no_current(state)) > _STILL_GATE
+
+
+def _current_matters(state: State) -> bool:
+    return math.hypot(*state.x[at.CURRENT].tolist()) > _LEAST_M_S
+
+
+def _no_current(state: State) -> Innovation:
+    return Innovation.direct(at.CURRENT, -state.x[at.CURRENT], _NARROW_M_S)
 
 
 def allow_current(state: State, sigma_m_s: float, share: float = 1.0) -> None:

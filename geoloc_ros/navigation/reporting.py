@@ -40,7 +40,9 @@ class Reporter:
     def position(self, track: Track, motion: Motion, confirmed: bool, mount_in_doubt: bool) -> Position:
         state = track.state
         pose, height_m = matches.pose_on_map(state, track.filter.exposure), state.above_ground_m
-        velocity_sigma = worst_sigma(motion.covariance[at.GROUND_VELOCITY, at.GROUND_VELOCITY])
+        velocity_sigma = math.hypot(
+            worst_sigma(motion.covariance[at.GROUND_VELOCITY, at.GROUND_VELOCITY]), track.filter.drift.m_s
+        )
         corners = self.camera.outline[::4] @ pose.ned_from_body.T
         points = np.vstack([motion.position[:2], state.terrain.intersect(pose.position, corners)[:, :2]])
         places = np.column_stack(self.frame.to_geodetic(*(points + self.calibration.map_offset_m).T))

@@ -13,6 +13,7 @@ from geoloc_ros.estimation.estimator import Estimator
 from geoloc_ros.estimation.filter import Filter
 from geoloc_ros.estimation.state import Innovation, State, worst_sigma
 from geoloc_ros.estimation.step import Step
+from geoloc_ros.estimation.surface import DOUBT_S, UnseenDrift
 from geoloc_ros.geometry.attitude import wrap
 from geoloc_ros.registration.pose import Match
 
@@ -27,6 +28,7 @@ _LEAST_NOVELTY = 0.02  # so that a hover still follows the compass and the barom
 _QUARTER_TOLERANCE_RAD = math.radians(25)
 MOUNT_VERDICT_MATCHES = 3
 _SETBACKS = 2
+_VOUCHED_S = 1.0  # for which a sure match stands: three attempts
 
 
 class Track:
@@ -54,6 +56,8 @@ class Track:
         self.mismatches = 0  # misses since the last clear match in which the map held most of the view
         self.match: Match | None = None
         self.matched_s = -math.inf
+        self.compared_s = -math.inf  # when the map last held most of the view, whether or not it matched
+        self._vouched_s = -math.inf
         self.suspect = False  # odometry broke, or has run too long, so the aircraft could be elsewhere
         self.heading_bias_rad: float | None = None
 
@@ -99,6 +103,7 @@ class Track:
         track.filter.relocate(match, 1e6 if self.seen is None else math.dist(self.seen.anchor, match.anchor))
         track._take(match, step, 1.0, track.filter.of_match(match))
         track.filter.start_landmarks(step)
+        track.vouch(step)
         track.latest, track.surprise, track.support = significance, surprise, significance - surprise
         track._weighed, track._first_score = match, significance
         return track
@@ -111,7 +116,11 @@ class Track:
                 self.state.restart_landmarks()
             elif step.followed and (self.misses or step.stamp_s - self.matched_s > 2 * step.dt_s + 0.5):
                 self.filter.doubt_ground(step.dt_s, self.mismatches)
+        elif placed and self.filter.following and step.followed and step.stamp_s - self._vouched_s > _VOUCHED_S:
+            self.filter.drift.grow(self.state, step.dt_s, step.stamp_s - self.compared_s < _VOUCHED_S)
         self.estimator.advance(step)
+        if step.landed:
+            self.vouch(step)
         height_m = self.state.above_ground_m
         self.spread_m *= math.exp(-self.filter.moved_m / (self.state.noise.slope_span_heights * height_m))
         if step.broken and not (self.filter.inertial or step.landed):
@@ -128,6 +137,14 @@ class Track:
             return False
         self._take(match, step, max(distance2 / _MATCH_DOUBT, 1.0) ** 2, innovation)
         return True
+
+    def vouch(self, step: Step) -> None:
+        """The ground in view is known to be still."""
+        self._vouched_s, self.filter.drift = step.stamp_s, UnseenDrift()
+
+    def unvouched(self, step: Step) -> bool:
+        """Faint matches may bridge a short gap between sure ones. In a longer one, waves would give them too."""
+        return self.filter.inertial and step.stamp_s - self._vouched_s > _VOUCHED_S + DOUBT_S
 
     def weigh(self, match: Match, chance: float) -> None:
         """Count a match toward the support: new ground helps if it scores above `chance`, and harms if it does not.
@@ -154,7 +171,7 @@ class Track:
             self._watch_tilt(tilt, novelty, innovation)
         self.match, self.seen, self.matched_s = match, match, step.stamp_s
         self.links, self.misses, self.suspect = self.links + 1, 0, False
-        self.mismatches = max(self.mismatches - 1, 0) if match.evidence < matches.FAINT_EVIDENCE else 0
+        self.mismatches = 0 if matches.is_clear(match) else max(self.mismatches - 1, 0)
         if step.compass_slip_rad is not None:
             self._watch_heading(wrap(state.x[at.YAW] + step.compass_slip_rad))
 

@@ -51,6 +51,7 @@ class Rig:
     focal_scale: float = 1.0
     lever_arm_m: tuple = (0.0, 0.0, 0.0)
     noise_px: float = 0.05
+    wobble_deg: float = 0.0  # the amplitude of 2.7 waves down the image, with a new phase in each
     creep: float = 0.0  # by which features slide on the ground, in heights per √height flown
     relief_m: float = 4.0  # of single features, about the ground
     elevation: callable = lambda places: np.zeros(len(places))
@@ -122,6 +123,9 @@ class Rig:
         if self.readout_s:
             later = self.camera(t_s + self.readout_s)
             seen += ((self._points - later[0]) @ later[1] - seen) * rows[:, None]
+        if self.wobble_deg:
+            waves = np.sin(math.tau * (2.7 * rows[:, None] + self._rng.random(3))) * (1, 1, 0)
+            seen += np.cross(waves * math.radians(self.wobble_deg), seen)
         rays = seen / seen[:, 2:]
         self._points[~(np.abs(rays[:, :2]) < _HALF_VIEW).all(1)] = np.nan
         rays[:, :2] = rays[:, :2] * self.focal_scale + self._rng.normal(0, self.noise_px * PIXEL_RAD, (FEATURES, 2))

@@ -137,3 +137,27 @@ def test_a_prediction_leaves_the_state_as_it_was_and_grows_less_sure():
     assert motion.position == pytest.approx((5, -2, -100), abs=0.01)
     assert motion.covariance[0, 0] > before.p[0, 0]
     assert np.array_equal(estimator.state.x, before.x) and np.array_equal(estimator.state.p, before.p)
+
+
+def test_a_landmark_far_from_the_level_of_the_rest_is_trusted_less_to_stay_put():
+    estimator = track_at(START, np.eye(3)).filter
+    state, points = estimator.state, ground_under(START, np.random.default_rng(0))
+    estimator.landmarks.start(state, estimator.exposure, features_of(points, START, np.eye(3)))
+    state.body = np.eye(3)
+    state.landmarks[:2, 2] -= 4, 24  # a roof, and water that flows along the track
+    before = state.p.diagonal()[at.LANDMARKS].copy()
+    estimator.landmarks.creep(state, 1.0, 100.0)
+    roof, water, ground = np.sqrt(state.p.diagonal()[at.LANDMARKS] - before)[:9:3]
+    assert roof < 1.1 * ground and water > 4 * ground
+
+
+def test_to_count_the_landmarks_from_another_origin_turns_no_doubt():
+    estimator = track_at(START, np.eye(3)).filter
+    state, points = estimator.state, ground_under(START, np.random.default_rng(0))
+    estimator.landmarks.start(state, estimator.exposure, features_of(points, START, np.eye(3)))
+    state.transport()
+    before, change = state.p.copy(), np.zeros(at.SIZE)
+    change[at.CARRIED], change[at.LANDMARKS] = (3, -4), np.tile((-3, 4, 0), FEATURES)
+    state.shift(change)
+    state.transport()
+    np.testing.assert_allclose(state.p, before, atol=1e-9)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from rig import Rig
 
-from geoloc_ros.estimation import scale
+from geoloc_ros.estimation import scale, wobble
 from geoloc_ros.estimation import state as at
 from geoloc_ros.estimation.noise import NOISE
 from geoloc_ros.sim.options import Errors
@@ -198,3 +198,33 @@ def test_water_that_enters_the_view_over_six_seconds_is_undone_from_its_beginnin
     assert not flown.following[-1]
     assert flown.slip_m_s(26) < 1.4  # half of the water's speed
     assert not flown.misleading
+
+
+def test_waves_down_the_image_are_measured_and_not_taken_for_each_feature_s_own_noise():
+    """The rig's 0.5° is 0.8 pixel, and has 2.7 cycles."""
+    *_, (_, estimator) = Rig(route=ROUTE, wobble_deg=0.5).fly(8)
+    landmarks = estimator.filter.landmarks
+    sigmas_deg = np.degrees(landmarks.wobble.sigmas_rad)
+    assert wobble.CYCLES[sigmas_deg.argmax()] == pytest.approx(2.7, abs=0.35)
+    assert np.linalg.norm(sigmas_deg) == pytest.approx(0.5 / math.sqrt(3), rel=0.4)  # two axes of three, in two phases
+    assert landmarks.noise_px < 0.15
+    assert estimator.setbacks == 0
+
+
+def test_a_steady_camera_shows_no_waves():
+    *_, (_, estimator) = Rig(route=ROUTE).fly(5)
+    assert np.degrees(estimator.filter.landmarks.wobble.sigmas_rad).max() < 0.02
+
+
+@pytest.mark.parametrize(("mapped", "m_s"), [(True, NOISE.unmatched_drift_m_s), (False, NOISE.unmapped_drift_m_s)])
+def test_a_drift_that_the_imu_may_have_missed_widens_sigma_and_moves_nothing(mapped, m_s):
+    def last(doubted):
+        for t_s, estimator in Rig(route=ROUTE, matches=between(0, 4)).fly(24):
+            if doubted and t_s > 4:
+                estimator.filter.drift.grow(estimator.state, 0.1, mapped)
+        return estimator.state
+
+    plain, doubted = last(False), last(True)
+    assert doubted.x[: at.VELOCITY.stop] == pytest.approx(plain.x[: at.VELOCITY.stop], abs=0.01)
+    added_m = math.sqrt(doubted.sigma(at.PLACE) ** 2 - plain.sigma(at.PLACE) ** 2)
+    assert 0.7 * 20 * m_s < added_m < 20 * m_s

@@ -17,6 +17,7 @@ from geoloc_ros.estimation.compass import observe_heading
 from geoloc_ros.estimation.noise import NOISE
 from geoloc_ros.estimation.state import Extrinsics, State
 from geoloc_ros.estimation.step import Attitude, Features, Step
+from geoloc_ros.estimation.wobble import Wobble
 from geoloc_ros.geometry.terrain import FLAT
 from geoloc_ros.sensors.preintegration import ImuBuffer
 from geoloc_ros.sensors.samples import GRAVITY
@@ -93,7 +94,7 @@ def test_a_landmark_s_image_moves_as_its_jacobian_says(attitude, readout_s, seed
     state, step = drawn(seed, attitude, readout_s)
 
     def project(state):
-        return landmarks._project(state, Exposure.of(state, step), step.features, np.arange(POINTS))
+        return landmarks._project(state, Exposure.of(state, step), step.features, np.arange(POINTS), Wobble())
 
     # While the shutter rolls, the camera moves for at most half the readout. The Jacobian leaves that out.
     neglected = np.zeros(STATES)
