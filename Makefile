@@ -28,8 +28,9 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(MAKE) --no-print-directory --jobs=2 --output-sync test-python types test-ros
 
+# In the order of their names, the long flights come first, so that no core is left to finish them alone.
 test-python: .venv/installed-dev
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 nice $(BIN)/pytest -q -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 nice $(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 test-ros: .venv/installed-dev
 	bash test/ros/run.sh

@@ -61,7 +61,7 @@ setup(
             "mypy",
             "playwright",
             "pytest",
-            "pytest-xdist",
+            "pytest-xdist>=3.8",
             "ruff",
             "types-PyYAML",
             "types-requests",

@@ -25,7 +25,7 @@ _DECODERS = 3  # the largest images then hold 1.3 GB between them
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "PPM", "WEBP")
 _WARNINGS = threading.RLock()  # their filters belong to the whole process
 # What Pillow raises for bytes that are no image.
-UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+UNREADABLE = (OSError, ValueError, LookupError, SyntaxError, Image.DecompressionBombError)
 
 
 def check_size(source: Path, width: int, height: int) -> None:

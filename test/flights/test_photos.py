@@ -1,7 +1,7 @@
 from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
@@ -97,6 +97,7 @@ def test_real_photos_are_read(data):
 
 @settings(max_examples=200)
 @given(st.integers(20, 520), st.binary(min_size=1, max_size=4))
+@example(at=236, noise=b"\x01")  # a GPS tag that Pillow lists and cannot give
 def test_any_damage_to_the_tags_gives_a_flight_or_a_message(tmp_path_factory, at, noise):
     (folder := tmp_path_factory.getbasetemp() / "damaged photos").mkdir(exist_ok=True)
     write_photo(photo := folder / "a.jpg", FocalLength=4.3, FocalPlaneXResolution=354.0, FocalPlaneResolutionUnit=2)
