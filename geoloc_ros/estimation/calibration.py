@@ -11,9 +11,11 @@ from geoloc_ros.estimation.camera import Exposure
 from geoloc_ros.estimation.state import State
 from geoloc_ros.estimation.step import Step
 
-_VIDEO_S = 0.55  # between frames, at most, for the camera's timing and focal length to show
+VIDEO_S = 0.55  # between frames, at most, for the camera's timing and focal length to show
+NEARBY_S = 0.05  # an error of the delay that the filter can mend by itself
 _RETIMING_S = 0.7
-_EARLIEST_S, _LATEST_S = 0.15, 0.6  # that the delay can be, from the one given
+_MISTIMED_M_S = 1.0
+_EARLIEST_S, LATEST_S = 0.15, 0.6  # that the delay can be, from the one given
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,24 @@ class SelfCalibration:
         self._had_imu = True
 
     def hear_frame(self, state: State, last: Step, step: Step) -> None:
-        if step.followed and step.dt_s <= _VIDEO_S and not self.timing_open:
+        if step.followed and step.dt_s <= VIDEO_S and not self.timing_open:
             self.timing_open = True
             self._doubt(state, last, at.FOCAL, self.priors.focal_sigma)
             self._doubt(state, last, at.READOUT, self.priors.readout_sigma_s)
             self._doubt(state, last, at.DELAY, self.priors.delay_sigma_s)
+        if step.delay_s is not None:
+            self._replace_delay(state, last, step.delay_s)
+
+    def _replace_delay(self, state: State, last: Step, delay_s: float) -> None:
+        """What was learned with a delay that far off is in doubt too."""
+        wrong_s, noise = abs(delay_s - state.x[at.DELAY]), state.noise
+        state.reset(at.DELAY, NEARBY_S, delay_s)
+        self._doubt(state, last, at.FOCAL, self.priors.focal_sigma)
+        self._doubt(state, last, at.READOUT, self.priors.readout_sigma_s)
+        self._doubt(state, last, at.MOUNT, self.priors.mount_sigma_rad)
+        self._doubt(state, last, at.TILT, noise.first_tilt_rad / 3)
+        state.widen(at.PLACE, wrong_s * (state.speed_m_s + state.above_ground_m * math.hypot(*last.gyro.tolist())))
+        state.widen(at.GROUND_VELOCITY, _MISTIMED_M_S)
 
     def _doubt(self, state: State, last: Step, part: slice | int, sigma: float) -> None:
         """Widen a prior. What was measured with it so far is then as much in doubt."""
@@ -69,4 +84,4 @@ class SelfCalibration:
         self._retimed_s += change_s - self._retimed_s * min(dt_s / _RETIMING_S, 1)
         sigma_s = min(abs(self._retimed_s), self.priors.delay_sigma_s) / 2
         state.widen(at.DELAY, math.sqrt(max(sigma_s**2 - state.p[at.DELAY, at.DELAY], 0)))
-        state.x[at.DELAY] = min(max(state.x[at.DELAY], given_s - _EARLIEST_S), given_s + _LATEST_S)
+        state.x[at.DELAY] = min(max(state.x[at.DELAY], given_s - _EARLIEST_S), given_s + LATEST_S)

@@ -29,7 +29,6 @@ from geoloc_ros.estimation.surface import (
     UnseenDrift,
     allow_current,
     current_shown,
-    new_ground,
 )
 from geoloc_ros.geometry.attitude import turn_vector
 from geoloc_ros.geometry.terrain import Terrain
@@ -38,7 +37,9 @@ from geoloc_ros.sensors.preintegration import Increment
 
 _PATIENCE = 2  # frames in a row whose features contradict the state
 _UNMATCHED_SPEED = 0.2  # flow overstates the speed over a cloud, which is nearer than the ground
-_UNMATCHED_CHANGE = 0.3  # of a change in velocity that came as the matches failed
+_UNMATCHED_CHANGE = 0.4  # of a change in velocity that came as the matches failed
+_FAILING_S = 3.0  # for which they may still come, while fog or water fills the view
+_UNSEEN_RISE = 1.5  # times the rise or fall of the ground that flow shows: what it may take for a change of speed
 _MISMATCHES = 3  # after which the view may be of something else
 _COMPASS_EVERY_S = 0.45
 _SKIMMING_M = 3.0
@@ -70,7 +71,8 @@ class Filter:
         self.misled = False  # they have just been found to move
         self._on_trial, self._contradicted, self._unsteered_s = False, 0, 0.0
         self.landmarks = Landmarks(noise.first_feature_px)
-        self._matched_velocity = np.zeros(2)
+        self._matched_velocity, self._matched_s = np.zeros(2), -math.inf
+        self._known_takeoff_m = 0.0  # as the ground's height was last measured
         self.moved_m = 0.0  # new ground in the last step
         state.x[at.DELAY], state.x[at.READOUT], state.x[at.DRAG] = priors.delay_s, priors.readout_s, noise.drag_per_s
         for part, sigma in (
@@ -124,6 +126,7 @@ class Filter:
         if step.landed:
             stand(state, step)
             self.barometer.heard = self.following = True
+            self._known_takeoff_m = state.x[at.TAKEOFF]
             return
         if step.height_m is not None:
             self.barometer.observe(state, step.height_m, step.dt_s)
@@ -256,13 +259,15 @@ class Filter:
         `mismatches` counts the views since the last clear match that the map held, but did not match.
         """
         state, noise = self.state, self.state.noise
+        risen = abs(state.x[at.TAKEOFF] - self._known_takeoff_m) / state.above_ground_m
+        allow_current(state, _UNSEEN_RISE * risen * state.speed_m_s)
         if mismatches:
             allow_current(state, _UNMATCHED_CHANGE * math.dist(state.x[at.GROUND_VELOCITY], self._matched_velocity))
         if mismatches >= _MISMATCHES:
             sigma = math.hypot(noise.unmatched_current_m_s, _UNMATCHED_SPEED * state.speed_m_s)
             allow_current(state, sigma, dt_s / DOUBT_S)
         else:
-            allow_current(state, noise.unmapped_current_m_s, new_ground(state, dt_s))
+            self.drift.grow(state, dt_s, mapped=False)
 
     def of_match(self, match: Match) -> Innovation:
         return matches.of_match(self.state, self.exposure, match)
@@ -271,6 +276,7 @@ class Filter:
         """`widen` (6,) multiplies the sigma of each of the match's rows."""
         innovation, self.calibration.matched = self.of_match(match), True
         self.state.update(replace(innovation, covariance=innovation.covariance * np.outer(widen, widen)))
+        self._known_takeoff_m = self.state.x[at.TAKEOFF]
         if match.evidence < matches.FAINT_EVIDENCE / 2:  # chance gives as much, so it shows neither drift nor rest
             return
         clear = matches.is_clear(match)
@@ -279,7 +285,11 @@ class Filter:
         elif self.inertial:
             self.stop_following()
         if clear:
-            self._matched_velocity = self.state.x[at.GROUND_VELOCITY].copy()
+            velocity, kept = self.state.x[at.GROUND_VELOCITY], math.exp((self._matched_s - self.step.t_s) / _FAILING_S)
+            self._matched_velocity, self._matched_s = (
+                velocity + (self._matched_velocity - velocity) * kept,
+                self.step.t_s,
+            )
 
     def relocate(self, match: Match, away_m: float) -> None:
         """Start again where `match` says, which is `away_m` from the last ground that was matched."""

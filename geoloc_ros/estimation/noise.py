@@ -106,9 +106,8 @@ class Noise:
     # Ground that moves: water, fog and cloud.
     current_m_s: float = 4.0
     unmatched_current_m_s: float = 1.2  # allowed for with no IMU, where the view fails to match the map
-    unmapped_current_m_s: float = 0.5  # and where there is no map to ask
     unmatched_drift_m_s: float = 0.4  # the same with an IMU, which has missed up to 1.2 m/s from 120 m
-    unmapped_drift_m_s: float = 0.1
+    unmapped_drift_m_s: tuple[float, float] = (0.5, 0.1)  # where there is no map to ask: with no IMU, and with one
 
 
 NOISE = Noise()

@@ -57,6 +57,7 @@ class Step:
     yaw_variance: float = 0.0  # added to the heading since the last step
     turned_rad: float = 0.0
     compass_slip_rad: float | None = None  # the attitude's heading less the compass's; None without a compass
+    delay_s: float | None = None  # the camera's, if it has just been found far from what was believed
     focal: float = 0.0  # the log of the focal scale with which the image was measured
     features: Features | None = None
     followed: bool = False  # features of an earlier frame were found again

@@ -103,7 +103,7 @@ class MapTest:
 
 
 class UnseenDrift:
-    """The drift that `InertiaTest` may have missed since the map last vouched for the features.
+    """The drift that the tests may have missed since the map last vouched for the features.
 
     It widens the doubt of the place and the landmarks together. Only the map can see that, so no estimate changes.
     """
@@ -114,8 +114,8 @@ class UnseenDrift:
     def grow(self, state: State, dt_s: float, mapped: bool) -> None:
         """If the view is `mapped` and yet does not match, it is likelier to be of something that moves."""
         noise, height_m = state.noise, state.above_ground_m
-        most = noise.unmatched_drift_m_s if mapped else noise.unmapped_drift_m_s
-        share = dt_s / DOUBT_S if mapped else new_ground(state, dt_s)
+        most = noise.unmatched_drift_m_s if mapped else noise.unmapped_drift_m_s[state.body is not None]
+        share = dt_s / DOUBT_S if mapped else state.speed_m_s * dt_s / max(height_m, _LEAST_VIEW_M)
         self._from_100_m_s = max(self._from_100_m_s, min(self._from_100_m_s + share * most, most))
         self.m_s = self._from_100_m_s * math.sqrt(height_m / 100)  # water enters a wider view more slowly
         before_m = min(self._m, state.sigma(at.PLACE))  # a faint match limits it too
@@ -123,11 +123,6 @@ class UnseenDrift:
         for axis in range(2):
             tied = [at.PLACE.start + axis, at.CARRIED.start + axis]
             state.p[np.ix_(tied, tied)] += self._m**2 - before_m**2
-
-
-def new_ground(state: State, dt_s: float) -> float:
-    """The share of a view that is crossed in this time."""
-    return state.speed_m_s * dt_s / max(state.above_ground_m, _LEAST_VIEW_M)
 
 
 def current_in_doubt(state: State) -> bool:

@@ -36,6 +36,7 @@ class Tracker:
         self._slip: float | None = 0.0
         self._slots, self._ids, self._next_id = np.zeros(0, int), np.zeros(0, int), 0  # of the keyframe's corners
         self._rays = np.zeros((0, 3))  # to them, when they were last seen
+        self._focal_px = 1.0  # with which those are measured
 
     def track(
         self, step: Step, picture: Picture | None, level_from_camera: Array, compass_deg: float | None, hovering: bool
@@ -44,6 +45,9 @@ class Tracker:
         recent = step.t_s - self._seen_s <= _MAX_GAP_S
         yaw, variance = self._heading(compass_deg, step.dt_s, recent)
         fit = None
+        if picture is not None:  # a new focal length is no motion
+            self._rays[:, :2] *= self._focal_px / picture.camera.fx
+            self._focal_px = picture.camera.fx
         if picture is not None and self._key is not None and recent:
             fit = self._follow(self._key, picture, step.t_s - self._seen_s, yaw, level_from_camera)
         if fit is not None:

@@ -21,7 +21,7 @@ _CLEAR_EVIDENCE = 12.0  # nats, above which the quick level is enough
 _FAINT_SIGNIFICANCE = 4.5  # enough where a track expects it; unrelated ground gives about 2
 _SURE_SIGNIFICANCE = 6.5  # waves against the map's own waves reach 6.3
 _PER_DOUBLING, _AFTER_BREAK = 1.3, 2.0  # the wider a track's doubt, the more look-alikes lie within it
-_ADRIFT_M_S = 0.7  # the sigma of the ground's velocity, beyond which the view may be of fog or water
+_ADRIFT_M_S = 0.7  # the ground's velocity with its sigma, beyond which the view may be of fog or water
 _MAPPED_SHARE = 0.7  # of a view
 _MIN_TILT_SIGMA_RAD = math.radians(2)
 
@@ -33,7 +33,7 @@ class Follower:
     def attempt(self, track: Track, picture: Picture, step: Step, tracks: Tracks) -> Match | Refusal:
         """Match, and correct the track if the match is good. With rivals about, it is measured for comparison."""
         support, proven = track.support, track.proven
-        thorough = bool(tracks.rivals) or track.suspect or track.unvouched(step)
+        thorough = bool(tracks.rivals) or track.suspect or track.unvouched(step) or _adrift(track)
         outcome = self._attempt(track, picture, step, thorough, tracks.chance)
         if isinstance(outcome, Refusal):
             track.misses, track.latest, track.proven = track.misses + 1, 0.0, proven
@@ -78,4 +78,5 @@ class Follower:
 
 
 def _adrift(track: Track) -> bool:
-    return not track.filter.following or track.state.sigma(at.CURRENT) > _ADRIFT_M_S
+    state = track.state
+    return not track.filter.following or math.hypot(state.sigma(at.CURRENT), *state.x[at.CURRENT]) > _ADRIFT_M_S

@@ -5,7 +5,9 @@ import math
 import numpy as np
 
 from geoloc_ros.arrays import Array
+from geoloc_ros.errors import Refusal
 from geoloc_ros.estimation import state as at
+from geoloc_ros.estimation.delay import DelaySearch
 from geoloc_ros.estimation.state import State
 from geoloc_ros.estimation.step import STILL_S, Attitude, Step
 from geoloc_ros.estimation.tracker import Tracker
@@ -18,6 +20,7 @@ from geoloc_ros.sensors.preintegration import ImuBuffer
 
 _FIRST_STEP_S = 60.0
 _LEAST_PACE = 0.2  # of the stamps', while the delay is found to be longer and longer
+_MOST_AHEAD_S = 0.1  # by which the filter may then be past an image's instant, and still use the image
 _RATE_OVER_S = 0.1
 _HOVER_M_S = 1.0
 
@@ -26,6 +29,7 @@ class Odometry:
     def __init__(self, mount: Array, imu: ImuBuffer, delay_s: float) -> None:
         self._mount, self._imu, self._delay_s = mount, imu, delay_s
         self._tracker, self.readings, self._monitor = Tracker(), Readings(), ImuMonitor()
+        self._delay_search, self._had_features = DelaySearch(imu, mount, delay_s), False
         self._t_s = self._stamp_s = -math.inf
         self._airframe: Array | None = None
         self._rate = self._tilt_rate = np.zeros(3)
@@ -36,12 +40,15 @@ class Odometry:
         `north_deg` is the map's north from true north, which differ far from the map's middle.
         """
         delay_s = self._delay_s if belief is None else float(belief.x[at.DELAY])
+        found_s = self._delay_search.better_than(delay_s) if belief is not None and belief.own_tilt else None
+        delay_s = delay_s if found_s is None else found_s
         gap_s = min(frame.t_s - self._stamp_s, _FIRST_STEP_S)
         t_s = max(frame.t_s - max(delay_s, 0), self._t_s + _LEAST_PACE * gap_s)
         dt_s = min(t_s - self._t_s, _FIRST_STEP_S)
         then, between = self.readings.at(t_s, frame)
         tilt, tilt_known = _tilt(then), then.pitch_deg is not None and then.roll_deg is not None
         step = Step(t_s, dt_s, frame.t_s, then.height_m, Attitude(tilt), frame.landed, then.airspeed_m_s)
+        step.delay_s = found_s
         tied = math.isfinite(sum(then.airframe_deg or ()))  # or a gimbal turns the camera against the IMU, unseen
         step.increments = self._imu.between(self._t_s, t_s) if dt_s < STILL_S and tied else None
         if step.increments is not None and not frame.landed:
@@ -59,6 +66,11 @@ class Odometry:
             self._tracker.forget(belief.ids[~belief.active])
         compass_deg = None if then.yaw_deg is None else then.yaw_deg - north_deg
         self._tracker.track(step, picture, self._steadied(tilt, step, belief), compass_deg, hovering)
+        rigid = step.followed and self._had_features and step.increments and then.airframe_deg is None
+        self._delay_search.hear(step.flow[:2] if rigid and not frame.landed else None, frame.t_s - gap_s, frame.t_s)
+        self._had_features = step.features is not None
+        if step.increments and step.features and t_s - (frame.t_s - delay_s) > _MOST_AHEAD_S:
+            step.features, step.refusal = None, Refusal.CONFIRMING
 
         if then.airframe_deg is not None and tied:
             slip_deg = math.degrees(step.compass_slip_rad or 0)

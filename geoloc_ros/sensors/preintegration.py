@@ -110,6 +110,17 @@ class ImuBuffer:
             len(readings) > 1 and bool((readings == readings[0]).all()),
         )
 
+    def turns(self, starts_s: Array, ends_s: Array) -> Array | None:
+        """(N, 3): the gyro's readings summed over each of some short times. None unless samples cover them all."""
+        rows = self._rows[max(self._rows[:, 0].searchsorted(starts_s.min()) - 1, 0) :]
+        if len(rows) < 2 or rows[0, 0] > starts_s.min() or rows[-1, 0] < ends_s.max() - _RATE_WINDOW_S:
+            return None
+        edges_s = np.concatenate([rows[:1, 0], (rows[1:, 0] + rows[:-1, 0]) / 2, rows[-1:, 0] + _RATE_WINDOW_S])
+        sums = np.vstack([np.zeros(3), (rows[:, 1:4] * np.diff(edges_s)[:, None]).cumsum(0)])
+        return np.column_stack(
+            [np.interp(ends_s, edges_s, each) - np.interp(starts_s, edges_s, each) for each in sums.T]
+        )
+
     def rate(self, t_s: float) -> tuple[Array, float]:
         """The gyro's reading near an instant that `between` has covered, averaged against vibration, and its sigma."""
         stamps = self._rows[:, 0]

@@ -161,3 +161,30 @@ def test_to_count_the_landmarks_from_another_origin_turns_no_doubt():
     state.shift(change)
     state.transport()
     np.testing.assert_allclose(state.p, before, atol=1e-9)
+
+
+def coasted(seconds, change=lambda estimator: None):
+    """With no IMU and no map, at 10 m/s."""
+    rng, track = np.random.default_rng(0), track_at(START, np.eye(3))
+    for index in range(1, round(10 * seconds)):
+        position, step = START + np.array([index, 0, 0]), step_at(0.1 * index, np.eye(3))
+        if index % 30 == 1:
+            points = ground_under(position, rng)
+        step.features, step.followed = features_of(points, position, np.eye(3), (index - 1) // 30 * FEATURES), True
+        track.advance(step)
+        if index == 20:
+            change(track.filter)
+    return track.filter
+
+
+def test_with_no_imu_the_doubt_about_unmapped_ground_builds_up_over_one_view():
+    assert coasted(6).drift.m_s == pytest.approx(0.25, rel=0.3)
+    assert coasted(12).drift.m_s == pytest.approx(0.5, rel=0.1)
+
+
+def test_with_no_imu_ground_that_has_fallen_away_puts_the_speed_in_doubt():
+    def fall(estimator):
+        estimator.state.x[at.TAKEOFF] += 30
+
+    level, fallen = (coasted(3.5, change).state.sigma(at.GROUND_VELOCITY) for change in (lambda estimator: None, fall))
+    assert level < 10 * 30 / 130 < fallen  # the error of speed that such a fall makes

@@ -216,7 +216,7 @@ def test_a_steady_camera_shows_no_waves():
     assert np.degrees(estimator.filter.landmarks.wobble.sigmas_rad).max() < 0.02
 
 
-@pytest.mark.parametrize(("mapped", "m_s"), [(True, NOISE.unmatched_drift_m_s), (False, NOISE.unmapped_drift_m_s)])
+@pytest.mark.parametrize(("mapped", "m_s"), [(True, NOISE.unmatched_drift_m_s), (False, NOISE.unmapped_drift_m_s[1])])
 def test_a_drift_that_the_imu_may_have_missed_widens_sigma_and_moves_nothing(mapped, m_s):
     def last(doubted):
         for t_s, estimator in Rig(route=ROUTE, matches=between(0, 4)).fly(24):

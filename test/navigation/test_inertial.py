@@ -156,3 +156,8 @@ def test_with_the_imu_a_flag_that_sticks_through_take_off_does_not_hold_the_fix_
     flight = recorded(17, [(0, 0, 60), (100, 0, 60)], takeoff=True, faults=Faults(landed_flag="stuck"))
     position = accompany(flight, start=flight.plane.to_geodetic(0, 0)).outcomes[-1].estimate.position
     assert (position.height_m, position.above_ground_m) == pytest.approx([flight.pairs[-1][1].height_m] * 2, abs=3)
+
+
+def test_images_that_come_nearly_half_a_second_late_are_found_out_within_seconds(accompany):
+    flown = accompany(recorded(6, errors=Errors(delay_s=0.45)))
+    assert flown.localizer.learned().delay_s == pytest.approx(0.45, abs=0.03)
