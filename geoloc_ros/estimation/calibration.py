@@ -15,7 +15,7 @@ VIDEO_S = 0.55  # between frames, at most, for the camera's timing and focal len
 NEARBY_S = 0.05  # an error of the delay that the filter can mend by itself
 _RETIMING_S = 0.7
 _MISTIMED_M_S = 1.0
-_EARLIEST_S, LATEST_S = 0.15, 0.6  # that the delay can be, from the one given
+EARLIEST_S, LATEST_S = 0.15, 0.6  # that the delay can be, from the one given
 
 
 @dataclass(frozen=True)
@@ -84,4 +84,4 @@ class SelfCalibration:
         self._retimed_s += change_s - self._retimed_s * min(dt_s / _RETIMING_S, 1)
         sigma_s = min(abs(self._retimed_s), self.priors.delay_sigma_s) / 2
         state.widen(at.DELAY, math.sqrt(max(sigma_s**2 - state.p[at.DELAY, at.DELAY], 0)))
-        state.x[at.DELAY] = min(max(state.x[at.DELAY], given_s - _EARLIEST_S), given_s + LATEST_S)
+        state.x[at.DELAY] = min(max(state.x[at.DELAY], given_s - EARLIEST_S), given_s + LATEST_S)

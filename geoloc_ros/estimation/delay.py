@@ -1,11 +1,12 @@
 """A coarse search for the camera's delay. The filter alone finds it only from nearby, as aircraft rock within it."""
 
 import math
+from collections import deque
 
 import numpy as np
 
 from geoloc_ros.arrays import Array
-from geoloc_ros.estimation.calibration import LATEST_S, NEARBY_S, VIDEO_S
+from geoloc_ros.estimation.calibration import EARLIEST_S, LATEST_S, NEARBY_S, VIDEO_S
 from geoloc_ros.sensors.preintegration import ImuBuffer
 
 _APART_S = 0.02  # the delays that are tried
@@ -18,13 +19,19 @@ class DelaySearch:
     """Correlates the image's rate with the gyro's, at each delay."""
 
     def __init__(self, imu: ImuBuffer, body_from_camera: Array, given_s: float) -> None:
-        self._imu, self._delays_s = imu, np.arange(0, max(given_s, 0) + LATEST_S + _APART_S, _APART_S)
+        self._imu, self._delays_s = imu, given_s + np.arange(-EARLIEST_S, LATEST_S, _APART_S)
         self._flow_from_turn = body_from_camera @ np.array([[0, 1], [-1, 0], [0, 0]])
+        self._waiting = deque[tuple[Array | None, float, float]]()  # for the samples that an early stamp needs
         self._means: Array | None = None  # over each of `_BAND_S`, of the rates that were seen and felt at each delay
         self._products, self._samples = np.zeros((3, len(self._delays_s))), 0.0
 
     def hear(self, flow: Array | None, from_s: float, to_s: float) -> None:
         """`flow` is the image's motion forward and right between two stamps, or None if it was not followed."""
+        self._waiting.append((flow, from_s, to_s))
+        while self._waiting and self._waiting[0][2] - self._delays_s[0] <= to_s:
+            self._compare(*self._waiting.popleft())
+
+    def _compare(self, flow: Array | None, from_s: float, to_s: float) -> None:
         gap_s, means, self._means = to_s - from_s, self._means, None
         turns = self._imu.turns(from_s - self._delays_s, to_s - self._delays_s) if gap_s <= VIDEO_S else None
         if flow is None or turns is None:

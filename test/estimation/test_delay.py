@@ -31,7 +31,7 @@ def searched(delay_s, rocking_rad=0.01):
     return search
 
 
-@pytest.mark.parametrize(("delay_s", "believed_s"), [(0.25, 0), (0.48, -0.15), (0.03, 0.4)])
+@pytest.mark.parametrize(("delay_s", "believed_s"), [(0.25, 0), (0.48, -0.15), (0.03, 0.4), (-0.12, 0.1)])
 def test_a_delay_far_from_the_believed_one_is_found(delay_s, believed_s):
     assert searched(delay_s).better_than(believed_s) == pytest.approx(delay_s, abs=0.02)
 
